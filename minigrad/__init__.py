@@ -1,0 +1,40 @@
+"""minigrad: build a model, see its graph, and watch its backward pass."""
+
+from importlib import import_module
+from typing import Any
+
+from minigrad import nn, optim
+from minigrad.functions import *
+from minigrad.graph import no_grad
+from minigrad.ops.random import seed
+from minigrad.tensor import Tensor
+
+__version__ = "0.1.0"
+
+# These load on first use, so that importing minigrad costs little more than importing NumPy.
+_HOME_OF = {
+    **dict.fromkeys(
+        ("grad", "value_and_grad", "vjp", "jvp", "jacobian", "hessian", "vmap", "gradcheck"),
+        "transforms",
+    ),
+    "jit": "compiler",
+    "draw": "viz",
+    "explain": "viz",
+    "diagnose": "viz",
+    "save": "io",
+    "load": "io",
+    "export_onnx": "io",
+    "fit": "training",
+    "batches": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"minigrad.{_HOME_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOME_OF})

@@ -1,0 +1,98 @@
+"""What happens to a leaf between passes: its gradient adds up, is spent, and its value changes.
+
+`step()` spends the gradients that it applies. They stay readable until the next backward pass,
+which then starts from nothing. That is why the usual loop is right without `zero_grad()`.
+"""
+
+import threading
+import warnings
+import weakref
+from typing import Any
+
+import numpy as np
+
+from minigrad import release
+from minigrad.graph import Node, Value, clock, mode, value_of
+
+# A leaf's `_grad_status` is FRESH, OUTDATED, or the Round in which the gradient was spent.
+FRESH = None
+OUTDATED = "outdated"  # the leaf was assigned after the gradient was computed
+
+
+class Round:
+    """The time from one backward pass to the next."""
+
+    is_over = False
+
+
+class _Rounds(threading.local):
+    def __init__(self) -> None:
+        self.current = Round()
+
+
+rounds = _Rounds()
+_warned: weakref.WeakValueDictionary[int, Node] = weakref.WeakValueDictionary()
+
+
+def begin_round() -> None:
+    rounds.current.is_over = True
+    rounds.current = Round()
+
+
+def visible_grad(leaf: Node) -> Value | None:
+    """What `.grad` shows."""
+    status = _status(leaf)
+    return None if isinstance(status, Round) and status.is_over else leaf._grad
+
+
+def unspent_grad(leaf: Node) -> Value | None:
+    """The gradient that no optimizer has applied yet."""
+    return None if isinstance(_status(leaf), Round) else leaf._grad
+
+
+def set_grad(leaf: Node, gradient: Value | None) -> None:
+    _status(leaf)
+    leaf._grad, leaf._grad_status = gradient, FRESH
+
+
+def spend(leaf: Node) -> None:
+    leaf._grad_status = rounds.current
+
+
+def accumulate(gradients: dict[Node, Value]) -> None:
+    """Add the gradients of one backward pass to those that the leaves still hold."""
+    outdated = []
+    for leaf, gradient in gradients.items():
+        earlier = unspent_grad(leaf)
+        if earlier is not None:
+            if leaf._grad_status is OUTDATED and np.any(value_of(earlier)):
+                outdated.append(leaf)
+            gradient = earlier + gradient
+        leaf._grad, leaf._grad_status = gradient, FRESH
+    if any(id(leaf) not in _warned for leaf in outdated):
+        _warned.update({id(leaf): leaf for leaf in outdated})
+        warnings.warn(
+            "backward() added to a gradient from before its tensor was changed. If you update "
+            "by hand, clear gradients between steps with zero_grad() or `p.grad = None`.",
+            stacklevel=4,
+        )
+
+
+def assign(leaf: Node, source: Value) -> None:
+    """Swap in a new value of the right shape and dtype, which nobody will write to."""
+    if isinstance(source, Node):
+        for tape in mode.get()[1]:
+            tape.assign(leaf, source)
+        source = source._value
+    leaf._value = source
+    if leaf._requires_grad:
+        leaf._assigned = next(clock)
+        release.note_assignment()
+        if leaf._grad is not None and leaf._grad_status is FRESH:
+            leaf._grad_status = OUTDATED
+
+
+def _status(leaf: Node) -> Any:
+    for tape in mode.get()[1]:
+        tape.touch_grad(leaf)
+    return leaf._grad_status

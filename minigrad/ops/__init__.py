@@ -1,0 +1,54 @@
+"""The primitives, by family. Each derivative in minigrad is written here, once.
+
+Called on arrays an op is plain NumPy. Called on at least one Tensor it adds a node to the graph.
+"""
+
+from minigrad.ops.activations import add_bias, relu, sigmoid, softplus, tanh
+from minigrad.ops.arithmetic import (
+    absolute,
+    add,
+    astype,
+    detach,
+    divide,
+    exp,
+    expm1,
+    identity,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    negative,
+    power,
+    sqrt,
+    subtract,
+    where,
+)
+from minigrad.ops.checks import LabelError, require
+from minigrad.ops.indexing import Patches, dense, gather, index, place, scatter_add
+from minigrad.ops.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    ceil,
+    equal,
+    floor,
+    floor_divide,
+    greater,
+    greater_equal,
+    invert,
+    less,
+    less_equal,
+    not_equal,
+    rint,
+    sign,
+    trunc,
+)
+from minigrad.ops.losses import binary_cross_entropy, cross_entropy, squared_error
+from minigrad.ops.products import contract, matmul, outer
+from minigrad.ops.reductions import argmax, argmin, max, mean, min, sum
+from minigrad.ops.registry import REGISTRY
+from minigrad.ops.shapes import broadcast_to, concatenate, reshape, transpose
+from minigrad.ops.softmax import log_softmax, logsumexp, softmax
+from minigrad.ops.subscripts import subscript

@@ -1,0 +1,61 @@
+"""Ops that rearrange elements. The gradient takes the same road back."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from minigrad.graph import Family, Op, Value
+from minigrad.ops.registry import primitive, variadic
+
+reshape: Op = primitive(
+    "reshape",
+    lambda x, shape: np.asarray(x).reshape(shape),
+    lambda g, out, x, shape: reshape(g, shape=x.shape),
+    family=Family.LINEAR,
+    advice="The new shape must hold the same number of elements; one length may be -1.",
+)
+
+transpose: Op = primitive(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
+    family=Family.LINEAR,
+    advice="`axes` must list every axis once.",
+)
+
+
+def _broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
+    if np.ndim(x) == 0 and len(shape) < 3:  # the gradient of a sum: filling beats making a view
+        return np.full(shape, x)
+    return np.broadcast_to(x, shape)
+
+
+broadcast_to = primitive(
+    "broadcast_to",
+    _broadcast_to,
+    lambda g, out, x, shape: g,
+    family=Family.LINEAR,
+    advice="Only axes of length 1 can be stretched, and new axes come on the left.",
+)
+
+
+def _concatenate_rule(
+    position: int, g: Value, out: Value, axis: int, bounds: tuple[int, ...]
+) -> Value:
+    return g[(slice(None),) * axis + (slice(bounds[position], bounds[position + 1]),)]
+
+
+_concatenate = variadic(
+    "concatenate",
+    lambda *parts, axis, bounds: np.concatenate(parts, axis),
+    _concatenate_rule,
+    advice="The parts must agree in every axis but the one that joins them.",
+)
+
+
+def concatenate(parts: Sequence[Value], axis: int) -> Value:
+    """Join `parts` along `axis`, which is not negative."""
+    lengths = (part.shape[axis] if part.ndim > axis else 0 for part in parts)
+    return _concatenate(*parts, axis=axis, bounds=(0, *accumulate(lengths)))

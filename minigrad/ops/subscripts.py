@@ -1,0 +1,85 @@
+"""`x[key]` for every kind of key that NumPy takes, from `index` and `gather`."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.graph import Node, Value, read
+from minigrad.ops.indexing import gather, index
+from minigrad.ops.shapes import transpose
+
+_EVERYTHING = slice(None)
+
+
+def subscript(x: Value, key: Any) -> Value:
+    items = key if type(key) is tuple else (key,)
+    if all(map(_is_basic, items)):
+        return index(x, key=items)
+
+    # Slice first, leaving whole the axes that arrays pick from.
+    items = tuple(item if _is_basic(item) else _as_positions(item) for item in items)
+    unnamed_axes = x.ndim - sum(map(_axes_named, items))
+    if unnamed_axes < 0 or sum(item is Ellipsis for item in items) > 1:
+        raise IndexError(f"The index has too many parts for a tensor of shape {x.shape}.")
+    slices: list[Any] = []
+    picked: dict[int, Value] = {}  # axis of the sliced tensor -> positions
+    picking_items = []
+    for number, item in enumerate(items):
+        if item is Ellipsis:
+            slices += [_EVERYTHING] * unnamed_axes
+        elif item is None or isinstance(item, slice):
+            slices.append(item)
+        else:
+            picking_items.append(number)
+            lengths = x.shape[sum(part is not None for part in slices) :]
+            for positions, part in _picks(item, lengths):
+                picked[len(slices)] = positions
+                slices.append(part)
+    if any(part != _EVERYTHING for part in slices):
+        x = index(x, key=tuple(slices))
+
+    # NumPy's rule: picked axes stay in place if they are neighbours, and go first otherwise.
+    if picking_items[-1] - picking_items[0] == len(picking_items) - 1:
+        return gather(x, *picked.values(), axis=min(picked))
+    others = [axis for axis in range(x.ndim) if axis not in picked]
+    return gather(transpose(x, axes=(*picked, *others)), *picked.values(), axis=0)
+
+
+def _is_basic(item: Any) -> bool:
+    if type(item) in (int, slice):
+        return True
+    return item is None or item is Ellipsis or isinstance(item, np.integer)
+
+
+def _as_positions(item: Any) -> Value:
+    if not isinstance(item, Node):
+        item = np.asarray(item)
+        item = item.astype(np.intp) if item.size == 0 and item.dtype.kind == "f" else item
+    if item.dtype.kind not in "biu":
+        raise IndexError(
+            f"An index must hold integers or booleans, not {item.dtype}: use .astype(int)."
+        )
+    return item
+
+
+def _axes_named(item: Any) -> int:
+    if _is_basic(item):
+        return int(item is not None and item is not Ellipsis)
+    return item.ndim if item.dtype.kind == "b" else 1
+
+
+def _picks(item: Any, lengths: tuple[int, ...]) -> list[tuple[Value, slice | None]]:
+    """For each axis that `item` picks from: the positions, and the slice that keeps the axis."""
+    if _is_basic(item):
+        return [(np.asarray(item), _EVERYTHING)]
+    if item.dtype.kind != "b":
+        return [(item, _EVERYTHING)]
+    mask = read(item, "indexing with a boolean mask") if isinstance(item, Node) else item
+    if np.ndim(mask) == 0:
+        return [(np.flatnonzero(mask), None)]
+    if mask.shape != lengths[: mask.ndim]:
+        raise IndexError(
+            f"A mask of shape {mask.shape} cannot index axes of lengths {lengths[: mask.ndim]}: "
+            "they must be equal."
+        )
+    return [(positions, _EVERYTHING) for positions in np.nonzero(mask)]
