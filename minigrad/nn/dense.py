@@ -1,0 +1,102 @@
+"""The fully connected layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import apply, mode
+from minigrad.nn.activations import activation_named
+from minigrad.nn.init import Initialiser, check_sizes, initial_weight, uniform
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.nn.scopes import scope_path
+from minigrad.tensor import Tensor, as_float
+
+_WEIGHT_TRANSPOSED = {"transpose_b": True}
+
+
+class Dense(Module):
+    """q = W x + b, then r = activation(q), for one sample or a batch.
+
+    `activation` is a name, a function or None. `init` is "he", "glorot", "uniform" (weights
+    and biases in [-1, 1]) or a function from the weight's shape to an array. The default is He
+    for ReLU and its kin, and Glorot otherwise. `.weight` has shape (n_out, n_in).
+    """
+
+    def __init__(
+        self,
+        n_in: int,
+        n_out: int,
+        activation: str | Callable[[Tensor], Tensor] | None = None,
+        bias: bool = True,
+        dtype: Any = np.float32,
+        init: Initialiser | None = None,
+    ) -> None:
+        check_sizes("Dense", n_in=n_in, n_out=n_out)
+        if isinstance(activation, str):
+            activation = activation_named(activation)
+        if isinstance(activation, type) or not (activation is None or callable(activation)):
+            raise TypeError(
+                f"Dense: the activation must be a name such as 'relu', a function such as mg.tanh, "
+                f"a module such as nn.Tanh(), or None, not {activation!r}."
+            )
+        self.n_in, self.n_out, self.activation = int(n_in), int(n_out), activation
+        if init is None:
+            is_rectifier = self.activation_name.lower().endswith(("relu", "gelu", "silu", "plus"))
+            init = "he" if is_rectifier else "glorot"
+        self.weight = initial_weight(init, (self.n_out, self.n_in), dtype)
+        textbook = init is uniform or (isinstance(init, str) and init.strip().lower() == "uniform")
+        start = uniform if textbook else np.zeros
+        self.bias = Parameter(start((self.n_out,)), dtype=dtype) if bias else None
+
+    def forward(self, x: Any) -> Tensor:
+        weight = self.weight
+        x = as_float(x, weight._value.dtype)
+        shape = x.shape
+        if not shape or shape[-1] != self.n_in:
+            raise self._wrong_width(shape)
+        if len(shape) == 1:
+            q = apply(ops.matmul, (weight, x))
+        else:  # samples are rows, so all their products W x at once are x W^T
+            q = apply(ops.matmul, (x, weight), _WEIGHT_TRANSPOSED)
+        if self.bias is not None:
+            q = apply(ops.add_bias, (q, self.bias))
+        q._name = _name_before_activation
+        if self.activation is None:
+            return q
+        r = self.activation(q)
+        if r is not q and isinstance(r, Tensor):
+            r._name, r._scope = _name_after_activation, q._scope
+        return r
+
+    @property
+    def activation_name(self) -> str:
+        """Such as "relu"; "" without an activation."""
+        if self.activation is None:
+            return ""
+        return getattr(self.activation, "__name__", type(self.activation).__name__)
+
+    def extra_repr(self) -> str:
+        activation = f", {self.activation_name}" if self.activation is not None else ""
+        return f"{self.n_in}, {self.n_out}{activation}{', bias=False' * (self.bias is None)}"
+
+    def _wrong_width(self, shape: tuple[int, ...]) -> ValueError:
+        path = scope_path(mode.get()[2])
+        fix = f"Give it {self.n_in} numbers per sample, or change its n_in."
+        if self.n_in == 1 and len(shape) < 2:
+            fix = "For samples of one number each, pass x.reshape(-1, 1)."
+        return ValueError(
+            f"{path and f'Layer {path}, '}Dense({self.extra_repr()}) takes shape ({self.n_in},) "
+            f"or (batch, {self.n_in}), but got {shape}. {fix}"
+        )
+
+
+# A layer does not know its place in a model, so these names are worked out when asked for.
+def _name_before_activation(node: Any) -> str:
+    return f"{scope_path(node._scope)}.q".lstrip(".")
+
+
+def _name_after_activation(node: Any) -> str:
+    return f"{scope_path(node._scope)}.r".lstrip(".")

@@ -1,0 +1,134 @@
+"""Losses. None of them broadcasts, and each casts its target to the prediction's float type."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.functions import log_softmax, where
+from minigrad.functions.arguments import as_float_tensor
+from minigrad.functions.losses import paired
+from minigrad.graph import Family, apply, tapes, value_of
+from minigrad.nn.module import Module
+from minigrad.tensor import Tensor, as_tensor
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    """The "mean" or "sum" of the losses, or with "none" all of them."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The mean of (prediction - target) ** 2."""
+    prediction, target = paired("mse_loss", prediction, target)
+    if reduction == "mean":
+        return apply(ops.squared_error, (prediction, target)) / prediction.size
+    return reduced((prediction - target) ** 2, reduction)
+
+
+def cross_entropy(
+    logits: Any, target: Any, reduction: str = "mean", ignore_index: int = -100
+) -> Tensor:
+    """The mean of -log(softmax(logits)[label]), with classes on the last axis.
+
+    `target` holds one label per sample, or, in the shape of `logits`, probabilities. Samples
+    labelled `ignore_index` do not count.
+    """
+    logits, target = _logits("cross_entropy", logits), as_tensor(target)
+    if logits.ndim == 0 or logits.shape[-1] < 2:
+        raise ValueError(
+            f"cross_entropy needs a logit for each of at least two classes, but got shape "
+            f"{logits.shape}. For one logit per sample, use binary_cross_entropy_with_logits."
+        )
+    if target.shape == logits.shape:
+        logits, target = paired("cross_entropy", logits, target)
+        _check_probabilities("cross_entropy", target)
+        log_p = log_softmax(logits)
+        log_p = where((target == 0) & (log_p == -np.inf), 0, log_p)
+        return reduced(-(target * log_p).sum(-1), reduction)
+
+    labels = labels_for("cross_entropy", logits, target)
+    counted = labels != ignore_index
+    # A tape may replay this on other labels, so only without one can we look at these.
+    all_count = not tapes() and value_of(counted).all()
+    labels = labels if all_count else where(counted, labels, 0)
+    classes = logits.shape[-1]
+    ops.require(
+        (labels >= 0) & (labels < classes),
+        labels,
+        error=ops.LabelError,
+        message=f"cross_entropy: the label {{}} is out of range. With {classes} logits per sample, "
+        f"number the classes from 0 to {classes - 1}, or widen the last layer.",
+    )
+    losses = apply(ops.cross_entropy, (logits, labels))
+    if all_count:
+        return reduced(losses, reduction)
+    losses = where(counted, losses, 0)
+    if reduction == "mean":
+        return losses.sum() / ops.maximum(counted.astype(losses.dtype).sum(), 1)
+    return reduced(losses, reduction)
+
+
+def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The mean of -y log(p) - (1 - y) log(1 - p), where p = sigmoid(logits)."""
+    name = "binary_cross_entropy_with_logits"
+    logits, target = paired(name, _logits(name, logits), target)
+    _check_probabilities(name, target)
+    return reduced(apply(ops.binary_cross_entropy, (logits, target)), reduction)
+
+
+def l2_penalty(model: Module, strength: float) -> Tensor:
+    """`strength` times the sum of all squared weights and biases.
+
+    It adds 2 * strength * w to each gradient, as an optimizer's weight_decay=2 * strength does.
+    """
+    if not isinstance(strength, Tensor) and not strength >= 0:
+        raise ValueError(f"l2_penalty: strength must be 0 or more, not {strength}.")
+    squares = [(parameter**2).sum() for parameter in model.parameters()]
+    if not squares:
+        raise ValueError("l2_penalty: the model has no parameters. Wrap weights in nn.Parameter.")
+    return sum(squares[1:], squares[0]) * (
+        strength if isinstance(strength, Tensor) else float(strength)
+    )
+
+
+def labels_for(loss: str, scores: Tensor, target: Tensor) -> Tensor:
+    """`target` as one integer per row of `scores`."""
+    samples = scores.shape[:-1]
+    if target.shape not in (samples, (*samples, 1), ()):
+        raise ValueError(
+            f"{loss}: scores of shape {scores.shape} need labels of shape {samples}, but got "
+            f"{target.shape}. Classes lie on the last axis, and each sample has one label."
+        )
+    if target.dtype.kind == "f":
+        message = f"{loss}: the label {{}} is not a whole number. Number the classes 0, 1, 2, ..."
+        ops.require(target == ops.rint(target), target, error=ValueError, message=message)
+    if target.dtype != np.int64:
+        target = target.astype(np.int64)
+    if target.shape != samples:
+        target = (
+            target.reshape(samples) if target.shape else ops.broadcast_to(target, shape=samples)
+        )
+    return target
+
+
+def _check_probabilities(loss: str, target: Tensor) -> None:
+    message = f"{loss}: the target {{}} is not a probability. Use values from 0 to 1."
+    ops.require((target >= 0) & (target <= 1), target, error=ValueError, message=message)
+
+
+def _logits(loss: str, logits: Any) -> Tensor:
+    source = logits = as_float_tensor(logits)
+    while source._op and source._op.family is Family.LINEAR and len(source._operands) == 1:
+        if source._op in (ops.sum, ops.mean):
+            break
+        source = source._operands[0]  # probabilities are still probabilities when reshaped
+    made_by = source._op or source._unrecorded_op
+    if made_by in (ops.softmax, ops.sigmoid):
+        raise ValueError(
+            f"{loss} takes logits and applies the {made_by.name} itself, but got the output of a "
+            f"{made_by.name}. Remove that activation from the model's last layer."
+        )
+    return logits

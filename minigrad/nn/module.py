@@ -1,0 +1,177 @@
+"""`Module`: a function with parameters. It is ordinary Python, with nothing to register."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from minigrad import leaves, ops
+from minigrad.graph import mode, no_grad
+from minigrad.nn.parameter import Buffer, Parameter
+from minigrad.nn.summary import Summary, summarise
+from minigrad.tensor import Tensor
+
+Member = TypeVar("Member")
+
+
+class Module:
+    """Subclass this and write `forward`. Parameters are found in attributes, lists and dicts."""
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Each node notes the call that made it, as (module, the call around it), for drawings.
+        recording, tapes, scope = mode.get()
+        token = mode.set((recording, tapes, (self, scope)))
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            mode.reset(token)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `self.mean = 0.9 * self.mean + ...` must not turn a Buffer into a passing Tensor.
+        old = vars(self).get(name)
+        if isinstance(old, Parameter | Buffer) and not isinstance(value, Parameter | Buffer | None):
+            if isinstance(old, Parameter):
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is a Parameter, and would no longer be trained. "
+                    f"Assign to .{name}.data, or wrap the new value in nn.Parameter."
+                )
+            old.data = value
+        else:
+            super().__setattr__(name, value)
+
+    # What a module holds
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        """The modules and tensors in this module's own attributes, under dotted names."""
+        pending: list[tuple[str, Any]] = list(vars(self).items())[::-1]
+        containers = set()
+        while pending:
+            name, value = pending.pop()
+            if isinstance(value, Module | Parameter | Buffer):
+                yield name, value
+            elif isinstance(value, list | tuple | dict) and id(value) not in containers:
+                containers.add(id(value))
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                pending += [(f"{name}.{key}", item) for key, item in items][::-1]
+
+    def _walk(self, kind: type[Member] | Any, once: bool = True) -> list[tuple[str, Member]]:
+        """All members of a kind, at any depth. A shared one comes `once`, or under each name."""
+        found: list[tuple[str, Any]] = []
+        seen = set()
+        pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
+        while pending:
+            name, member, ancestors = pending.pop()
+            if id(member) in ancestors or (once and id(member) in seen):
+                continue
+            seen.add(id(member))
+            if isinstance(member, kind):
+                found.append((name, member))
+            if isinstance(member, Module):
+                prefix, ancestors = name and f"{name}.", (*ancestors, id(member))
+                pending += [(prefix + key, m, ancestors) for key, m in member._members()][::-1]
+        return found
+
+    def named_children(self) -> list[tuple[str, Module]]:
+        """The modules directly inside this one."""
+        return [(name, member) for name, member in self._members() if isinstance(member, Module)]
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module, named "", and all modules inside it."""
+        return self._walk(Module)
+
+    def named_parameters(self) -> list[tuple[str, Parameter]]:
+        """Each parameter once, with a name such as "0.weight"."""
+        return self._walk(Parameter)
+
+    def parameters(self) -> list[Parameter]:
+        """Each parameter once."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def named_state(self) -> dict[str, Tensor]:
+        """The parameters and buffers themselves. A tied one stands under each of its names."""
+        return dict(self._walk(Parameter | Buffer, once=False))
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """The values of parameters and buffers, as read-only arrays that never change."""
+        return {name: tensor.numpy() for name, tensor in self.named_state().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Take the values of `state`: all of them, or on any mismatch none.
+
+        With `strict=False`, names that only one side has are passed over.
+        """
+        own = self.named_state()
+        problems = []
+        if strict:
+            problems += [f"{name} is missing" for name in own if name not in state]
+            problems += [f"{name} is not in the model" for name in state if name not in own]
+        values: dict[Tensor, Buffer] = {}
+        for name in [name for name in own if name in state]:
+            tensor, value = own[name], Buffer(state[name], own[name].dtype)
+            if value.shape != tensor.shape:
+                problems.append(f"{name} has shape {value.shape}, the model's has {tensor.shape}")
+            elif tensor in values and not np.array_equal(values[tensor], value, equal_nan=True):
+                problems.append(f"{name} is tied to another parameter, but their values differ")
+            else:
+                values[tensor] = value
+        if problems:
+            raise ValueError(
+                f"The state does not fit this {type(self).__name__}, which is unchanged. Build "
+                "the model as it was when the state was saved.\n  " + "\n  ".join(problems)
+            )
+        for tensor, value in values.items():
+            tensor.data = value
+
+    # What a module can be told
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and the like on, here and in all modules inside."""
+        for _, module in self.named_modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Switch dropout and the like off."""
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        """Forget all gradients."""
+        for parameter in self.parameters():
+            leaves.set_grad(parameter, None)
+
+    def astype(self, dtype: Any) -> Self:
+        """Convert parameters and float buffers, in place."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"Parameters are floats, not {np.dtype(dtype)}: try np.float64.")
+        with no_grad():
+            for tensor in self.named_state().values():
+                if tensor.dtype.kind == "f":
+                    leaves.assign(tensor, ops.astype(tensor, dtype))
+                    if (gradient := tensor.grad) is not None:
+                        leaves.assign(gradient, ops.astype(gradient, dtype))
+        return self
+
+    # How a module shows itself
+
+    def summary(self, *inputs: Any) -> Summary:
+        """A table of the layers and their parameter counts; given an input, also their shapes."""
+        return summarise(self, inputs)
+
+    def extra_repr(self) -> str:
+        """The settings to print in the parentheses."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines: list[tuple[str, str]] = []
+        for path, module in self.named_modules():
+            depth = sum(path.startswith(f"{outer}.") for outer, _ in lines) + bool(path)
+            label = f"{type(module).__name__}({module.extra_repr()})"
+            lines.append((path, "  " * depth + (f"{path}: {label}" if path else label)))
+        return "\n".join(line for _, line in lines)

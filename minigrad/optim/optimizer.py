@@ -1,0 +1,177 @@
+"""What all optimizers share: parameter groups, settings, state, and spending gradients."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from minigrad import leaves, ops
+from minigrad.graph import PYTHON_NUMBERS, Value, as_operand, leaf, no_grad, tapes, value_of
+from minigrad.tensor import Tensor
+
+State = dict[str, Value]
+
+
+class Optimizer:
+    """Subclass this and write `update`.
+
+    >>> class SignDescent(Optimizer):
+    ...     def __init__(self, params, lr=0.01):
+    ...         super().__init__(params, lr=lr)
+    ...     def update(self, weight, grad, state, lr):
+    ...         return weight - lr * np.sign(grad)
+
+    `params` holds tensors, or groups such as `{"params": [...], "lr": 0.1}`. Each setting is
+    also an attribute: `optimizer.lr` reads the first group's, and assigning sets every group's.
+    """
+
+    def __init__(self, params: Iterable[Any], **settings: Any) -> None:
+        if isinstance(params, Tensor | dict) or hasattr(params, "parameters"):
+            raise TypeError(
+                f"An optimizer takes a list of tensors, not a {type(params).__name__}. Pass "
+                "model.parameters() or [tensor]."
+            )
+        self.defaults = settings
+        self.param_groups: list[dict[str, Any]] = []
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        params = list(params)
+        for group in params if params and isinstance(params[0], dict) else [{"params": params}]:
+            self.add_param_group(group)
+
+    def update(self, weight: Value, grad: Value, state: State, *args: Any, **kwargs: Any) -> Value:
+        """Return one parameter's new value. The group's settings come as keyword arguments.
+
+        `state` is a dict that is kept for this parameter from step to step. Write with
+        operators and NumPy functions, and never into an array: `v = v + g`, not `v += g`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs an update method.")
+
+    def check(self, settings: dict[str, Any]) -> None:
+        """Raise if a group's settings make no sense."""
+        for name in ("lr", "momentum", "weight_decay", "eps"):
+            if name in settings and not 0 <= settings[name] < np.inf:
+                raise ValueError(
+                    f"{type(self).__name__}: {name} must be 0 or more, not {settings[name]}. "
+                    "A step goes against the gradient by itself, so no sign is needed."
+                )
+
+    def add_param_group(self, group: dict[str, Any]) -> None:
+        """Train more parameters, with settings of their own where `group` gives some."""
+        if unknown := [name for name in group if name not in (*self.defaults, "params")]:
+            raise ValueError(
+                f"{type(self).__name__} has no setting {unknown[0]!r}. "
+                f"It has {', '.join(self.defaults)}."
+            )
+        given = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
+        for parameter in given:
+            if not isinstance(parameter, Tensor) or parameter.op is not None:
+                raise TypeError(
+                    "An optimizer can only change leaf tensors, such as those of "
+                    f"model.parameters(), not {parameter!r:.80}."
+                )
+        if not given:
+            raise ValueError("The optimizer got no parameters. Wrap weights in nn.Parameter.")
+        if set(given) & set(self.parameters()):
+            raise ValueError("A parameter stands in two groups. Keep it in one.")
+        settings = {name: _plain(value) for name, value in {**self.defaults, **group}.items()}
+        self.check(settings)
+        # A tied weight that is listed twice is still one weight.
+        self.param_groups.append({**settings, "params": list(dict.fromkeys(given))})
+
+    def parameters(self) -> list[Tensor]:
+        """The parameters of all groups."""
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def zero_grad(self) -> None:
+        """Forget all gradients. Not needed after `step()`, which spends them."""
+        for parameter in self.parameters():
+            leaves.set_grad(parameter, None)
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient which no step has applied yet."""
+        if tapes():
+            with no_grad():
+                updates = self._updates(on_tensors=True)
+        else:
+            updates = self._updates(on_tensors=False)
+        if not updates:
+            raise RuntimeError(
+                "step() has no gradient to apply. Call loss.backward() before each step, and "
+                "zero_grad() before that, not in between. If you did, the loss does not depend "
+                "on this optimizer's parameters."
+            )
+        # Nothing changes until every update is known, so an error leaves the model whole.
+        for parameter, weight, state in updates:
+            leaves.assign(parameter, weight)
+            leaves.spend(parameter)
+            for name, value in state.items():
+                kept = self.state.setdefault(parameter, {})
+                if name not in kept:
+                    kept[name] = leaf(value_of(value))
+                leaves.assign(kept[name], value)
+
+    def _updates(self, on_tensors: bool) -> list[tuple[Tensor, Value, State]]:
+        updates = []
+        for group in self.param_groups:
+            settings = {name: _setting(group, name) for name in self.defaults}
+            for parameter in group["params"]:
+                grad = leaves.unspent_grad(parameter)
+                if grad is None or not parameter._requires_grad:
+                    continue
+                old, kept = parameter._value, self.state.get(parameter, {})
+                if on_tensors:
+                    state = {name: tensor.detach() for name, tensor in kept.items()}
+                    weight = self.update(parameter.detach(), as_operand(grad), state, **settings)
+                else:
+                    state = {name: tensor._value for name, tensor in kept.items()}
+                    weight = self._update_arrays(old, value_of(grad), state, settings)
+                if getattr(weight, "shape", None) != old.shape:
+                    raise ValueError(
+                        f"{type(self).__name__}.update must return the new weight, of shape "
+                        f"{old.shape}, but returned {weight!r:.60}."
+                    )
+                if weight.dtype != old.dtype:
+                    weight = ops.astype(weight, old.dtype)
+                updates.append((parameter, weight, state))
+        return updates
+
+    def _update_arrays(self, weight: Any, grad: Any, state: State, settings: Any) -> Value:
+        # Graphs and earlier readers share these two, so `weight -= ...` must not reach them.
+        weight.setflags(False)
+        grad.setflags(False)
+        return self.update(weight, grad, state, **settings)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__dict__.get("defaults", ()):
+            return self.param_groups[0][name]
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.__dict__.get("defaults", ()):
+            super().__setattr__(name, value)
+            return
+        for group in self.param_groups:
+            self.check({**group, name: value})
+        for group in self.param_groups:
+            group[name] = _plain(value)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={getattr(self, name)}" for name in self.defaults)
+        return f"{type(self).__name__}({settings})"
+
+
+def _plain(setting: Any) -> Any:
+    """A Python float, unlike a NumPy one, does not widen float32 weights."""
+    if isinstance(setting, numbers.Real) and type(setting) not in PYTHON_NUMBERS:
+        return setting.item() if isinstance(setting, np.generic) else float(setting)
+    return setting
+
+
+def _setting(group: dict[str, Any], name: str) -> Value:
+    value = group[name]
+    for tape in tapes():
+        value = tape.setting(group, name, value)
+    return value
