@@ -1,0 +1,6 @@
+"""A recorded computation as a typed straight-line program, and that program's NumPy source."""
+
+from minigrad.program.ir import Instruction, Program, Var
+from minigrad.program.passes import expand, simplify, without_dead_code
+from minigrad.program.source import Source, numpy_source
+from minigrad.program.tracing import Recorder, trace

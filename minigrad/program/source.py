@@ -1,0 +1,231 @@
+"""A program as a NumPy function that a person could have written."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.program.ir import Instruction, Program, Var
+from minigrad.program.passes import expand
+
+_LARGEST_LITERAL = 64
+
+_OPERATORS = {
+    "add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "divide": "{} / {}",
+    "power": "{} ** {}", "mod": "{} % {}", "floor_divide": "{} // {}", "negative": "-{}",
+    "equal": "{} == {}", "not_equal": "{} != {}", "less": "{} < {}", "less_equal": "{} <= {}",
+    "greater": "{} > {}", "greater_equal": "{} >= {}", "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}", "bitwise_xor": "{} ^ {}", "add_bias": "{} + {}",
+}  # fmt: skip
+
+_CALLS = {
+    "identity": "{}",
+    "detach": "{}",
+    "abs": "abs({})",
+    "where": "np.where({}, {}, {})",
+    "astype": "np.asarray({}, {dtype})",
+    "astype_whole": "np.asarray({}, {dtype})",
+    "reshape": "np.reshape({}, {shape})",
+    "transpose": "np.transpose({}, {axes})",
+    "broadcast_to": "np.broadcast_to({}, {shape})",
+    "contract": "np.einsum({subscripts}, {}, {}, optimize=True)",
+}
+_REDUCTIONS = ("sum", "mean", "max", "min", "argmax", "argmin")
+# Composite ops that read better whole than opened up.
+_KEPT = (ops.mean, ops.add_bias)
+
+
+class Source(str):
+    """Python source. `namespace` holds what text cannot: large constants and custom ops."""
+
+    name: str
+    namespace: dict[str, Any]
+
+    def function(self) -> Any:
+        """The function that this source defines."""
+        namespace = dict(self.namespace)
+        exec(self, namespace)
+        return namespace[self.name]
+
+
+def numpy_source(program: Program, name: str = "program", types: bool = False) -> Source:
+    """Write `program` out. With `types`, a comment gives each value's dtype and shape."""
+    return _Writer(expand(program, keep=_KEPT), types).source(name)
+
+
+class _Writer:
+    def __init__(self, program: Program, types: bool) -> None:
+        self.program, self.types = program, types
+        self.names: dict[Any, str] = {}
+        self.counts: dict[str, int] = dict.fromkeys(("np", "abs", "float", "REGISTRY"), 1)
+        self.namespace: dict[str, Any] = {}
+        self.header = ["import numpy as np"]
+        self.lines: list[str] = []
+        self.uses = dict.fromkeys(program.outputs, 2)
+        for step in program.instructions:
+            for var in step.operands:
+                self.uses[var] = self.uses.get(var, 0) + 1
+        self.inlined: dict[Var, str] = {}
+
+    def source(self, name: str) -> Source:
+        name = self.fresh(name)
+        arguments = [self.name(var, "x") for var in self.program.inputs]
+        for step in self.program.instructions:
+            self.write(step)
+        results = ", ".join(map(self.text, self.program.outputs))
+        body = [f"    {line}" for line in (*self.lines, f"return {results}".strip())]
+        signature = f"def {name}({', '.join(arguments)}):"
+        source = Source("\n".join([*self.header, "", "", signature, *body, ""]))
+        source.name, source.namespace = name, self.namespace
+        return source
+
+    def fresh(self, wish: str) -> str:
+        """An unused identifier close to `wish`, whatever characters that holds."""
+        letters = unicodedata.normalize("NFKC", wish)
+        stem = "".join(c if f"_{c}".isidentifier() else "_" for c in letters).strip("_") or "v"
+        stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) else f"v_{stem}"
+        name = stem
+        while name in self.counts:
+            self.counts[stem] += 1
+            name = f"{stem}{self.counts[stem]}" if len(stem) == 1 else f"{stem}_{self.counts[stem]}"
+        self.counts[name] = 1
+        return name
+
+    def name(self, var: Var, default: str = "v") -> str:
+        if var not in self.names:
+            self.names[var] = self.fresh(var.name or default)
+        return self.names[var]
+
+    def text(self, var: Var) -> str:
+        if var in self.inlined:
+            return self.inlined[var]
+        if var.constant is None or var in self.names:
+            return self.names[var]
+        if var.is_number:
+            return _literal(var.constant)
+        if not var.shape:
+            return f"np.{var.dtype}({_literal(var.constant.item())})"
+        name = self.name(var, "constant")
+        if 0 < var.size <= _LARGEST_LITERAL:
+            array = f"np.array({_literal(var.constant.tolist())}, np.{var.dtype})"
+            self.lines.append(f"{name} = {array}")
+        else:
+            self.namespace[name] = var.constant
+            self.header.append(f"# {name} is a constant: {var.type}")
+        return name
+
+    def operand(self, var: Var) -> str:
+        """The text of `var`, safe to put beside an operator."""
+        text = self.text(var)
+        bare, removed = text, 1
+        while removed:
+            bare, removed = re.subn(r"\([^()]*\)|\[[^][]*\]", "", bare)
+        return f"({text})" if " " in bare or bare.startswith("-") else text
+
+    def write(self, step: Instruction) -> None:
+        is_primitive = ops.REGISTRY.get(step.op.name) is step.op
+        if is_primitive and step.op in (ops.place, ops.scatter_add):
+            self.write_scatter(step)
+            return
+        text = self.expression(step) if is_primitive else self.call(self.hold(step), step)
+        out = step.out
+        movable = step.operands and self.uses.get(out) == 1  # random draws keep their order
+        if movable and not out.name and not self.types and len(text) < 40:
+            self.inlined[out] = text
+        else:
+            self.lines.append(f"{self.name(out)} = {text}" + f"  # {out.type}" * self.types)
+
+    def expression(self, step: Instruction) -> str:
+        name, params, operands = step.op.name, step.params, step.operands
+        if name in _OPERATORS:
+            return _OPERATORS[name].format(*map(self.operand, operands))
+        if name in _CALLS:
+            settings = {key: _literal(value) for key, value in params.items()}
+            return _CALLS[name].format(*map(self.text, operands), **settings)
+        if name in _REDUCTIONS:
+            axis = params["axis"]
+            axis = axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
+            everything = axis == tuple(range(len(operands[0].shape)))
+            options = f", axis={axis}" * (not everything) + ", keepdims=True" * params["keepdims"]
+            return f"np.{name}({self.text(operands[0])}{options})"
+        if step.op is ops.matmul:
+            sides = [
+                self.operand(var) + (".T" if len(var.shape) == 2 else ".mT") * params.get(flag, 0)
+                for var, flag in zip(operands, ("transpose_a", "transpose_b"), strict=True)
+            ]
+            return " @ ".join(sides)
+        if step.op is ops.index:
+            return f"{self.operand(operands[0])}[{_key(params['key'])}]"
+        if step.op is ops.gather:
+            return f"{self.operand(operands[0])}[{self.positions(step)}]"
+        if name == "concatenate":
+            return f"np.concatenate([{', '.join(map(self.text, operands))}], axis={params['axis']})"
+        own_name = getattr(step.op.forward, "__name__", name)
+        for prefix, module in (("np", np), ("np.linalg", np.linalg)):
+            if getattr(module, own_name, None) is step.op.forward:
+                return self.call(f"{prefix}.{own_name}", step)
+        if (line := "from minigrad.ops import REGISTRY") not in self.header:
+            self.header.insert(1, line)
+        return self.call(f"REGISTRY[{name!r}].forward", step)
+
+    def write_scatter(self, step: Instruction) -> None:
+        pieces = [self.text(var) for var in step.operands]
+        out = self.name(step.out)
+        self.lines.append(f"{out} = np.zeros({step.out.shape}, np.{step.out.dtype})")
+        if step.op is ops.scatter_add:
+            self.lines.append(f"np.add.at({out}, np.s_[{self.positions(step)}], {pieces[0]})")
+            return
+        for piece, key in zip(pieces, step.params["keys"], strict=True):
+            self.lines.append(f"{out}[{_key(key)}] += {piece}")
+
+    def positions(self, step: Instruction) -> str:
+        return ", ".join([":"] * step.params["axis"] + list(map(self.text, step.operands[1:])))
+
+    def call(self, function: str, step: Instruction) -> str:
+        arguments = list(map(self.text, step.operands))
+        for key, value in step.params.items():
+            text = _literal(value)
+            if text is None:
+                self.namespace[text := self.fresh(key)] = value
+            arguments.append(f"{key}={text}")
+        return f"{function}({', '.join(arguments)})"
+
+    def hold(self, step: Instruction) -> str:
+        """The name under which the source finds a custom op's function."""
+        if step.op not in self.names:
+            self.names[step.op] = name = self.fresh(step.op.name)
+            self.namespace[name] = step.op.forward
+            self.header.append(f"# {name} is the function of a custom op")
+        return self.names[step.op]
+
+
+def _literal(value: Any) -> Any:
+    """Source that gives `value` back, or None if there is none."""
+    if isinstance(value, np.dtype):
+        return f"np.{value}"
+    if isinstance(value, np.generic):
+        return _literal(value.item())
+    if isinstance(value, float) and not np.isfinite(value):
+        return f'float("{value}")'
+    if type(value) in (list, tuple):
+        items = [_literal(item) for item in value]
+        if None in items:
+            return None
+        inside = ", ".join(items)
+        return f"[{inside}]" if type(value) is list else f"({inside}{',' * (len(items) == 1)})"
+    return repr(value) if value is None or type(value) in (bool, int, float, str) else None
+
+
+def _key(key: Any) -> str:
+    def part(item: Any) -> str:
+        if not isinstance(item, slice):
+            return "..." if item is Ellipsis else str(item)
+        ends = ["" if end is None else str(int(end)) for end in (item.start, item.stop, item.step)]
+        return ":".join(ends if ends[2] else ends[:2])
+
+    return ", ".join(map(part, key if isinstance(key, tuple) else (key,))) or "()"
