@@ -1,0 +1,168 @@
+"""How a benchmark is timed, printed and stored.
+
+A benchmark file defines `cases()`, and ends with `if __name__ == "__main__": main(cases)`:
+
+    def cases():
+        yield Case("tanh of 100", {"minigrad": ours, "PyTorch": partial(theirs, 100)}, target=2)
+
+Each contender is a function that imports its library, sets the work up, and returns the function
+to time. It runs in a process of its own, so that no other library's threads or caches get in its
+way. Building the list of cases must therefore be cheap, and import no peer.
+"""
+
+import argparse
+import json
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+OURS = "minigrad"
+RESULTS = Path(__file__).parent / "results"
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One piece of work, and how each library does it."""
+
+    work: str
+    contenders: dict[str, Callable[[], Work]]  # ours is under "minigrad"
+    target: float | None = None  # the speed-up wanted over the fastest of `against`
+    against: tuple[str, ...] = ()  # the peers that the target is about; by default all
+    per: int = 1  # how many steps or ops one call does: times are divided by it
+    self_measured: bool = False  # the work is called once, and returns its own figure
+    unit: str = "s"  # or "B", for a self-measured amount of memory
+
+
+@dataclass(frozen=True)
+class Row:
+    """One contender's figure for one case. `target` is set on the peers that it is about."""
+
+    work: str
+    peer: str
+    seconds: float
+    target: float | None
+    unit: str = "s"
+
+
+Cases = Callable[[], Iterable[Case]]
+
+
+def median_seconds(work: Work, budget: float = 0.3) -> float:
+    """The median time of a call, over batches of calls that take about `budget` in all."""
+
+    def timed(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            work()
+        return (time.perf_counter() - start) / calls
+
+    work()  # the first call may compile
+    warm_until = time.perf_counter() + budget / 4
+    estimate = timed(1)
+    while time.perf_counter() < warm_until:
+        estimate = timed(3)
+    calls = max(1, int(budget / 15 / estimate))
+    batches = min(15, max(3, int(budget / estimate)))
+    return statistics.median(timed(calls) for _ in range(batches))
+
+
+def _measure(cases: Cases, work: str, peer: str, budget: float) -> float:
+    case = next(case for case in cases() if case.work == work)
+    function = case.contenders[peer]()
+    figure = function() if case.self_measured else median_seconds(function, budget)
+    return float(figure) / case.per  # type: ignore[arg-type]
+
+
+def run(cases: Cases, only: str = "", peers: Iterable[str] = (), budget: float = 0.3) -> list[Row]:
+    """Measure and print the cases whose name holds `only`. Peers not installed are left out."""
+    rows: list[Row] = []
+    wanted = [peer.lower() for peer in peers]
+    with ExitStack() as stack:
+        workers: dict[str, ProcessPoolExecutor] = {}
+
+        def new_worker() -> ProcessPoolExecutor:
+            return stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+
+        for case in cases():
+            if only.lower() not in case.work.lower():
+                continue
+            own_rows = []
+            for peer in case.contenders:
+                if wanted and peer != OURS and not any(w in peer.lower() for w in wanted):
+                    continue
+                if peer not in workers:
+                    workers[peer] = new_worker()
+                # A first call or a peak of memory can only be measured in a fresh process.
+                worker = new_worker() if case.self_measured else workers[peer]
+                try:
+                    figure = worker.submit(_measure, cases, case.work, peer, budget).result()
+                except ModuleNotFoundError as error:
+                    print(f"  {peer} is left out: {error}")
+                    continue
+                finally:
+                    if case.self_measured:
+                        worker.shutdown()
+                counts = peer != OURS and (not case.against or peer in case.against)
+                target = case.target if counts else None
+                own_rows.append(Row(case.work, peer, figure, target, case.unit))
+            print(report(own_rows), flush=True)
+            rows += own_rows
+    return rows
+
+
+def readable(figure: float, unit: str = "s") -> str:
+    """Such as "12.3 us" or "45.6 MB"."""
+    scales = [(1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")]
+    if unit == "B":
+        scales = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")]
+    scale, name = next((pair for pair in scales if figure >= pair[0]), scales[-1])
+    return f"{figure / scale:.3g} {name}"
+
+
+def report(rows: list[Row]) -> str:
+    """The rows of one case as text, with our speed-up over each peer."""
+    ours = next((row.seconds for row in rows if row.peer == OURS), None)
+    lines = [rows[0].work] if rows else []
+    for row in rows:
+        line = f"  {row.peer:<22}{readable(row.seconds, row.unit):>10}"
+        if ours and row.peer != OURS:
+            line += f"{row.seconds / ours:>8.2f}x"
+            if row.target is not None:
+                verdict = "met" if row.seconds / ours >= row.target else "MISSED"
+                line += f"  target {row.target:.3g}x {verdict}"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def load(name: str) -> list[Row]:
+    """The stored rows of the benchmark file `name`."""
+    path = RESULTS / f"{name}.json"
+    return [Row(**row) for row in json.loads(path.read_text())] if path.exists() else []
+
+
+def store(name: str, rows: list[Row]) -> None:
+    """Store `rows` in benchmarks/results, in place of earlier rows for the same work."""
+    measured = {row.work for row in rows}
+    kept = [row for row in load(name) if row.work not in measured]
+    RESULTS.mkdir(exist_ok=True)
+    text = json.dumps([asdict(row) for row in kept + rows], indent=1)
+    (RESULTS / f"{name}.json").write_text(text + "\n")
+
+
+def main(cases: Cases) -> None:
+    """The command line of a benchmark file."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("filter", nargs="?", default="", help="only work whose name holds this")
+    parser.add_argument("--peer", action="append", default=[], help="only these peers")
+    parser.add_argument("--budget", type=float, default=0.3, help="seconds for each timing")
+    args = parser.parse_args()
+    rows = run(cases, args.filter, args.peer, args.budget)
+    if not args.peer:  # a comparison with some peers left out is no result
+        store(Path(cases.__code__.co_filename).stem, rows)

@@ -1,0 +1,35 @@
+"""The `minigrad` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import import_module
+
+import minigrad
+
+SUBCOMMANDS = {
+    "demo": "train a small network, and draw its graph and its results",
+    "explain": "walk through the backward pass of a formula",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="minigrad", description=minigrad.__doc__)
+    parser.add_argument("--version", action="version", version=f"minigrad {minigrad.__version__}")
+    subparsers = parser.add_subparsers(title="commands")
+    for name, summary in SUBCOMMANDS.items():
+        module = import_module(f"minigrad.cli.{name}")
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
+
+    args = parser.parse_args(arguments)
+    if "run" not in args:
+        parser.print_help()
+        return 0
+    try:
+        return args.run(args) or 0
+    except OSError as error:  # such as a folder that cannot be written to
+        parser.exit(1, f"minigrad: {error}\n")
+    except KeyboardInterrupt:
+        return 130
