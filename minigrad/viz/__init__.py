@@ -1,0 +1,4 @@
+"""Ways to see a model: pictures of its graph, its backward pass in steps, and its faults."""
+
+from minigrad.viz.drawing import draw
+from minigrad.viz.picture import Picture

@@ -1,0 +1,35 @@
+"""`draw`: chooses the picture that suits a tensor, a model or a program."""
+
+from typing import Any
+
+from minigrad import nn
+from minigrad.tensor import Tensor
+from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
+from minigrad.viz.graph_picture import graph_source
+from minigrad.viz.module_picture import modules_source
+from minigrad.viz.network_picture import columns_of, network_source
+from minigrad.viz.picture import Picture
+from minigrad.viz.snapshot import take_snapshot
+
+
+def draw(
+    subject: Any, *, fold: Fold = False, max_nodes: int = MAX_NODES, direction: str | None = None
+) -> Picture:
+    """A picture of a tensor's graph, of a model, or of a jitted function's program.
+
+    In a graph, `fold` closes layers into one box each: all of them with True, or those with the
+    given names or classes, such as ["encoder", "Dense"]. A graph of more than `max_nodes` is
+    folded until it fits. `direction` is "LR" (across) or "TB" (downwards).
+    """
+    if isinstance(subject, nn.Module):
+        if fold or direction:
+            raise ValueError("fold and direction are for graphs: mg.draw(model(x), fold=True).")
+        columns = columns_of(subject)
+        return Picture(network_source(columns) if columns else modules_source(subject, max_nodes))
+    if not isinstance(subject, Tensor):
+        raise TypeError(
+            f"draw takes a Tensor, a Module or a Program, not a {type(subject).__name__}. Pass "
+            "the result itself, such as the loss, without .item() or .numpy()."
+        )
+    snapshot = take_snapshot(subject)
+    return Picture(graph_source(fold_graph(snapshot.entries, fold, max_nodes), direction), snapshot)

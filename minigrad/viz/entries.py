@@ -1,0 +1,70 @@
+"""What pictures and explanations know of a graph: plain records that never change afterwards."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from minigrad.graph import Op
+from minigrad.tensor import Tensor
+
+
+class Role(enum.StrEnum):
+    PARAMETER = "parameter"  # a leaf that is trained, or that asks for a gradient
+    INPUT = "input"
+    CONSTANT = "constant"
+    COMPUTED = "computed"
+
+
+@dataclass(eq=False, slots=True)
+class Layer:
+    """One call of a module."""
+
+    path: str  # such as "encoder.0"
+    kind: str  # such as "Dense(2, 3, tanh)"
+
+    @property
+    def title(self) -> str:
+        return f"{self.path}: {self.kind}" if self.path else self.kind
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Entry:
+    """One tensor or number of a graph."""
+
+    role: Role
+    shape: tuple[int, ...]
+    value: Any = None
+    grad: Any = None
+    op: Op | None = None
+    operands: tuple[Entry, ...] = ()
+    saved: Any = ()  # the operands' values, as the op saw them
+    params: Mapping[str, Any] = field(default_factory=dict)
+    requires_grad: bool = False
+    layers: tuple[Layer, ...] = ()  # the calls that it was made in, outermost first
+    note: str = ""  # such as why the graph ends here
+    cut: str = ""  # what keeps gradients from what it was made of: "detach", "no_grad" or an op
+    name: str = ""  # as the user knows it; may be missing, or shared with another entry
+    aliases: tuple[str, ...] = ()
+    label: str = ""  # unique in its graph, for formulas
+    symbol: tuple[str, str] | None = None  # a letter and subscript for typesetting: ("W", "0")
+
+
+class Remembered(Tensor):
+    """A tensor as a picture or an explanation saw it. It is in no graph any more."""
+
+    __slots__ = ("_entry",)
+
+    def __init__(self, entry: Entry) -> None:
+        self._become_leaf(entry.value)
+        self._entry, self._name, self._grad = entry, entry.name or entry.label, entry.grad
+
+    @property
+    def op(self) -> str | None:
+        return self._entry.op.name if self._entry.op else None
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return tuple(map(Remembered, self._entry.operands))

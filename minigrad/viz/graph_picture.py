@@ -1,0 +1,178 @@
+"""The picture of a computational graph: a box for each tensor, and an arrow for each use."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from minigrad.viz.entries import Entry, Layer, Role
+from minigrad.viz.folding import Box, View, counted
+from minigrad.viz.numerals import STATISTICS, is_small, number, shape_text, statistics
+from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+
+LONGEST_ROW = 14  # a graph with a longer chain of boxes is drawn downwards
+MOST_PARALLEL_ARROWS = 3
+_ORDERED_OPS = {"subtract": "−", "divide": "÷", "power": "^", "mod": "%"}
+
+
+def graph_source(view: View, direction: str | None = None, labels: bool = False) -> str:
+    """DOT text. With `labels`, unnamed tensors show what formulas call them."""
+    ids = box_ids(view)
+    if direction not in (None, "LR", "TB"):
+        raise ValueError(f"direction is 'LR' (across) or 'TB' (downwards), not {direction!r}.")
+    direction = direction or ("LR" if _longest_chain(view) <= LONGEST_ROW else "TB")
+    graph = new_graph(rankdir=direction, nodesep="0.22", ranksep="0.3", newrank="true")
+    _add_boxes(graph, list(ids), ids, labels, depth=0)
+    for (tail, head), uses in view.arrows().items():
+        # A heavy arrow is kept straight, so the computation runs along one line.
+        is_main = tail.entries[-1].role in (Role.COMPUTED, Role.INPUT) and len(uses) == 1
+        style = {"weight": "8" if is_main else "1", "class": f"{ids[tail]}-{ids[head]}"}
+        if len(uses) > MOST_PARALLEL_ARROWS or (len(uses) > 1 and (tail.title or head.title)):
+            graph.edge(ids[tail], ids[head], f"<{text(f' ×{len(uses):,} ', 'faint', 10)}>", **style)
+        else:
+            for _ in uses:
+                graph.edge(ids[tail], ids[head], **style)
+    graph.attr(label=f"<{stack([text(' '), _legend(view), *_caption(view)])}>")
+    return graph.source
+
+
+def box_ids(view: View) -> dict[Box, str]:
+    return {box: f"n{i}" for i, box in enumerate(view.boxes)}
+
+
+def _longest_chain(view: View) -> int:
+    lengths = dict.fromkeys(view.boxes, 1)
+    for tail, head in view.arrows():
+        lengths[head] = max(lengths[head], lengths[tail] + 1)
+    return max(lengths.values())
+
+
+def _add_boxes(
+    graph: graphviz.Digraph, boxes: list[Box], ids: dict[Box, str], labels: bool, depth: int
+) -> None:
+    inside: dict[Layer, list[Box]] = {}
+    for box in boxes:
+        if len(box.layers) > depth:
+            inside.setdefault(box.layers[depth], []).append(box)
+        else:
+            lines = _folded_lines(box, labels) if box.title else _lines(box.entries[0], labels)
+            role = "folded" if box.title else box.entries[0].role
+            graph.node(ids[box], f"<{stack(lines)}>", id=ids[box], **_outline(role))
+    for layer, members in inside.items():
+        with graph.subgraph(name=f"cluster_{ids[members[0]]}_{depth}") as frame:
+            frame.attr(label=f"<{text(shortened(layer.title), 'faint', 13, bold=True)}>")
+            frame.attr(style="rounded,filled", labelloc="t", labeljust="l", margin="10")
+            frame.attr(fillcolor=COLOURS["layer"], color=COLOURS["layer-line"])
+            _add_boxes(frame, members, ids, labels, depth + 1)
+
+
+def _outline(role: str) -> dict[str, str]:
+    """Roles differ in outline too, for a picture printed in grey."""
+    style = {"parameter": "filled,bold", "constant": "filled,dashed", "computed": "filled,rounded"}
+    colour = "computed" if role == "folded" else role
+    return {
+        "shape": {"folded": "box3d", "input": "note"}.get(role, "box"),
+        "style": style.get(role, "filled"),
+        "fillcolor": COLOURS[colour],
+        "color": COLOURS[f"{colour}-line"],
+        "margin": "0.06,0.05",
+        "width": "0.3",
+        "height": "0.3",
+    }
+
+
+def _lines(entry: Entry, labels: bool) -> list[str]:
+    if not entry.label:
+        return [text("constant" if entry.value is None else number(entry.value))]
+    name = shortened(entry.label if labels else entry.name)
+    titles = [title for title in (name, _op_text(entry)) if title] or [entry.role]
+    lines = [text(titles[0], size=14, bold=True), *(text(title, size=13) for title in titles[1:])]
+    details = [shape_text(entry.shape) if entry.shape else "", entry.note]
+    lines += [text(detail, "faint", 10) for detail in details if detail]
+    return lines if entry.value is None else [*lines, _numbers(entry)]
+
+
+def _op_text(entry: Entry) -> str:
+    """The op. Where the order of its operands matters, arrows alone would not tell it."""
+    if entry.op is None:
+        return ""
+    if entry.op.name in _ORDERED_OPS and entry.operands:
+        a, b = (o.name or ("▫" if o.label else number(o.value or 0)) for o in entry.operands)
+        if (a, b) != ("▫", "▫") and len(a + b) < 16:
+            return f"{entry.op.name}: {a} {_ORDERED_OPS[entry.op.name]} {b}"
+    return shortened(entry.op.name)
+
+
+def _folded_lines(box: Box, labels: bool) -> list[str]:
+    used = Counter(entry.op.name for entry in box.entries if entry.op)
+    facts = [op if n == 1 else f"{op} ×{n:,}" for op, n in used.most_common(3)]
+    if len(used) > 3:
+        facts.append(f"and {counted(used.total() - sum(n for _, n in used.most_common(3)), 'op')}")
+    size = sum(math.prod(entry.shape) for entry in box.entries if entry.role is Role.PARAMETER)
+    lines = [text(shortened(box.title), size=14, bold=True)]
+    lines += [text(", ".join(facts), size=11)] if facts else []
+    lines += [text(counted(size, "parameter"), "parameter-line", 11)] if size else []
+    last = box.entries[-1]
+    name = shortened(last.label if labels else last.name)
+    gives = " ".join(filter(None, ["ends in", name, shape_text(last.shape)]))
+    lines.append(text(gives, "faint", 10))
+    return lines if last.value is None else [*lines, _numbers(last)]
+
+
+def cell_texts(array: Any) -> list[str]:
+    """What a box shows of an array: its elements, or its statistics."""
+    if is_small(np.shape(array)):
+        return [number(x, 3 if np.ndim(array) else 4) for x in np.ravel(array)]
+    return statistics(array)
+
+
+def _numbers(entry: Entry) -> str:
+    """The value beside its gradient; for matrices, above it."""
+    shown = [("value", "ink", entry.value)]
+    if entry.grad is not None:
+        shown.append(("grad", "gradient", entry.grad))
+    columns = [
+        [cell(text(f" {x} ".replace("-", "−"), colour), align="right") for x in cell_texts(array)]
+        for _, colour, array in shown
+    ]
+    heads = [text(f"{word} ", "faint", 9) for word, _, _ in shown]
+    if is_small(entry.shape) and len(entry.shape) == 2 and entry.shape[1] > 1:
+        width, rows = entry.shape[1], []
+        for head, cells in zip(heads, columns, strict=True):
+            rows.append([cell(head, colspan=width)])
+            rows += [cells[i : i + width] for i in range(0, len(cells), width)]
+    else:
+        columns = [[cell(h, align="right"), *c] for h, c in zip(heads, columns, strict=True)]
+        if not is_small(entry.shape):
+            columns.insert(0, [cell(text(w, "faint", 9), align="left") for w in ("", *STATISTICS)])
+        rows = [list(row) for row in zip(*columns, strict=True)]
+    return table(rows, cellpadding=0)
+
+
+def _legend(view: View) -> str:
+    entries = [box.entries[-1] for box in view.boxes]
+    roles = {box.entries[0].role for box in view.boxes if not box.title}
+    keys = [
+        cell(text(role, size=11), bgcolor=COLOURS[role], color=COLOURS[f"{role}-line"], border=1)
+        for role in Role
+        if role in roles
+    ]
+    if any(entry.grad is not None for entry in entries):
+        keys.append(cell(text("grad: the gradient from the backward pass", "gradient", 11)))
+    return table([keys], cellspacing=6, cellpadding=3) if keys else text(" ")
+
+
+def _caption(view: View) -> list[str]:
+    lines = []
+    if view.folded:
+        lines.append(
+            f"{len(view.box_of):,} nodes in {len(view.boxes):,} boxes, with a budget of "
+            f"max_nodes={view.budget:,}. Folded: {' and '.join(view.folded)}."
+        )
+    only, *others = view.box_of
+    if not others and only.value is not None and not only.requires_grad:
+        lines.append("One box: ops are recorded only for tensors that need a gradient.")
+        lines.append("Give an input requires_grad=True, and compute outside no_grad().")
+    return [text(line, "faint", 11) for line in lines]

@@ -1,0 +1,80 @@
+"""The picture of any model: its modules, one inside the other, with their parameters."""
+
+import itertools
+
+from minigrad import nn
+from minigrad.viz.folding import counted
+from minigrad.viz.numerals import shape_text
+from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+
+MOST_IN_A_ROW = 5
+
+
+def modules_source(model: nn.Module, max_nodes: int) -> str:
+    depth, level, shown = 0, [model], 1
+    while level := [child for module in level for _, child, _ in _runs(module)]:
+        shown += len(level)
+        if depth and shown > max_nodes:
+            break
+        depth += 1
+    graph = new_graph()
+    graph.node("model", f"<{_frame('', model, 1, depth, max_nodes, across=True)}>")
+    notes = ["Parameters are blue. Arrows show the order of a Sequential."]
+    if level:
+        notes.append(f"Folded to a budget of max_nodes={max_nodes:,}: inner modules are left out.")
+    graph.attr(label=f"<{stack([text(note, 'faint', 11) for note in ('', *notes)])}>")
+    return graph.source
+
+
+def _runs(module: nn.Module) -> list[tuple[str, nn.Module, int]]:
+    """The children. Numbered neighbours that are built alike come once, with their count."""
+    runs = []
+    children = module.named_children()
+    if isinstance(module, nn.Sequential):  # its plain functions are steps too
+        children = [(str(i), _as_module(layer)) for i, layer in enumerate(module)]
+    for _, run in itertools.groupby(children, lambda c: (c[0].rstrip("0123456789"), _build(c[1]))):
+        names, modules = zip(*run, strict=True)
+        name = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
+        runs.append((name, modules[0], len(names)))
+    return runs
+
+
+def _as_module(layer: object) -> nn.Module:
+    if isinstance(layer, nn.Module):
+        return layer
+    return type(getattr(layer, "__name__", type(layer).__name__), (nn.Module,), {})()
+
+
+def _build(module: nn.Module) -> tuple[object, ...]:
+    return repr(module), [tensor.shape for tensor in module.named_state().values()]
+
+
+def _frame(
+    name: str, module: nn.Module, copies: int, depth: int, most: int, across: bool = False
+) -> str:
+    kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
+    title = shortened(f"{name}: {kind}" if name else kind) + f"  ×{copies:,}" * (copies > 1)
+    lines = [text(title, size=13, bold=True)]
+    inner = {id(t) for _, child in module.named_children() for t in child.named_state().values()}
+    own = [(key, t) for key, t in module.named_state().items() if id(t) not in inner]
+    for key, tensor in own[:most]:
+        colour = "parameter-line" if isinstance(tensor, nn.Parameter) else "faint"
+        lines.append(text(f"{shortened(key)} {shape_text(tensor.shape)}", colour, 11))
+    if len(own) > most:
+        lines.append(text(f"and {len(own) - most:,} more", "faint", 11))
+    runs = _runs(module)
+    if runs and (size := sum(parameter.size for parameter in module.parameters())):
+        lines.append(text(counted(size, "parameter") + " each" * (copies > 1), "faint", 11))
+    if runs and depth:
+        parts = [_frame(*run, depth - 1, most) for run in runs[:most]]
+        if len(runs) > most:
+            parts.append(text(f"and {counted(len(runs) - most, 'more module')}", "faint"))
+        across = across and len(parts) <= MOST_IN_A_ROW
+        if isinstance(module, nn.Sequential):
+            arrow = text("→" if across else "↓", "line", 14)
+            parts = [piece for part in parts for piece in (arrow, part)][1:]
+        cells = [cell(part) for part in parts]
+        lines.append(table([cells] if across else [[c] for c in cells], cellpadding=2))
+    role = "layer" if runs else "parameter" if own else "computed"
+    colours = {"bgcolor": COLOURS[role], "color": COLOURS[f"{role}-line"]}
+    return stack([stack(lines)], border=1, style="rounded", cellpadding=5, **colours)

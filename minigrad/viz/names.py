@@ -1,0 +1,155 @@
+"""Where names come from: the tensor itself, its module, or the caller's variable."""
+
+import inspect
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import Node, leaf
+from minigrad.nn import Module
+from minigrad.viz.entries import Entry, Layer, Role
+
+LONGEST_LIST_SEARCHED = 1000
+MOST_INPUTS_MATCHED = 100
+_LETTERS = {"weight": "W", "bias": "b"}
+_LOSSES = (ops.squared_error, ops.cross_entropy, ops.binary_cross_entropy)
+_IN_NO_LAYER = leaf(0.0)  # asked about this node, a layer's naming function gives a bare "q"
+
+
+def caller_variables() -> dict[str, Any]:
+    """The variables of the nearest code outside minigrad, its local ones first."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "minigrad":
+        frame = frame.f_back
+    found = {**frame.f_locals, **frame.f_globals, **frame.f_locals} if frame else {}
+    # Notebooks keep their past results in `Out` and `_1`, and pytest its own in `@py_assert1`.
+    return {k: v for k, v in found.items() if k.isidentifier() and k[0] != "_" and k != "Out"}
+
+
+def _with_items(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    yield from variables.items()
+    for name, value in variables.items():
+        if type(value) in (list, tuple, dict) and len(value) <= LONGEST_LIST_SEARCHED:
+            for key, item in value.items() if type(value) is dict else enumerate(value):
+                if isinstance(item, Node | Module):
+                    yield f"{name}[{key!r}]", item
+
+
+def _joined(*parts: str) -> str:
+    return ".".join(filter(None, parts))
+
+
+class Namer:
+    """Names the nodes and the layers of one graph."""
+
+    def __init__(self, nodes: list[Node], variables: Mapping[str, Any]) -> None:
+        self._variables: dict[int, list[str]] = {}  # by id, as are the next three
+        self._paths: dict[int, str] = {}
+        self._members: dict[int, tuple[str, str]] = {}
+        self._layers: dict[int, tuple[Layer, ...]] = {id(None): ()}
+        self._arrays = {k: v for k, v in variables.items() if type(v) is np.ndarray}
+        in_variables = []
+        for name, value in _with_items(variables):
+            self._variables.setdefault(id(value), []).append(name)
+            if isinstance(value, Module):
+                in_variables.append((name, value))
+
+        # One model needs no name of its own: "0.weight". Of two, each does: "critic.0.weight".
+        called = [model for model in _outermost_modules(nodes) if model.named_state()]
+        if len(called) == 1:
+            self._learn("", called[0])
+        for name, model in in_variables:
+            self._learn(name if called or len(in_variables) > 1 else "", model)
+        for model in called:
+            self._learn(type(model).__name__, model)
+
+    def _learn(self, prefix: str, model: Module) -> None:
+        if id(model) not in self._paths:
+            for path, module in model.named_modules():
+                self._paths.setdefault(id(module), _joined(prefix, path))
+            for name, tensor in model.named_state().items():
+                path, _, word = _joined(prefix, name).rpartition(".")
+                self._members.setdefault(id(tensor), (path, word))
+
+    def layers(self, scope: Any) -> tuple[Layer, ...]:
+        if id(scope) not in self._layers:
+            module, around = scope
+            kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
+            layer = Layer(self._paths.get(id(module), ""), kind)
+            self._layers[id(scope)] = (*self.layers(around), layer)
+        return self._layers[id(scope)]
+
+    def name(self, node: Node, entry: Entry) -> None:
+        """Give `entry` the best of the names of `node`, and the others as aliases."""
+        names = [] if node._name is None or callable(node._name) else [str(node._name)]
+        path, word = self._members.get(id(node), ("", ""))
+        if callable(node._name):
+            path, word = entry.layers[-1].path if entry.layers else "", node._name(_IN_NO_LAYER)
+        if word:
+            entry.symbol = None if names else (_LETTERS.get(word, word), path)
+            names.append(_joined(path, word))
+            if word == "q" and node._scope and getattr(node._scope[0], "activation", 0) is None:
+                names.append(_joined(path, "r"))
+        names += self._variables.get(id(node), ())
+        if names:
+            entry.name, entry.aliases = names[0], tuple(names[1:])
+
+    def name_copies(self, entries: list[Entry]) -> None:
+        """A NumPy array was copied on its way into the graph, so it is known by its numbers."""
+        copies = (e for e in entries if e.role is Role.INPUT and not e.name and not e.note)
+        for entry in itertools.islice(copies, MOST_INPUTS_MATCHED):
+            equal = [name for name, array in self._arrays.items() if _is_copy(entry.value, array)]
+            if equal and all(self._arrays[name] is self._arrays[equal[0]] for name in equal):
+                entry.name = equal[0]
+
+
+def _is_copy(value: Any, array: np.ndarray) -> bool:
+    if array.dtype.kind not in "biuf" or value.shape not in (array.shape, (*array.shape, 1)):
+        return False
+    with np.errstate(all="ignore"):
+        cast = array.astype(value.dtype) if value.dtype.kind == "f" else array
+    return np.array_equal(value.ravel(), cast.ravel(), equal_nan=True)
+
+
+def _outermost_modules(nodes: list[Node]) -> list[Module]:
+    found = {}
+    for scope in {id(node._scope): node._scope for node in nodes if node._scope}.values():
+        while scope[1] is not None:
+            scope = scope[1]
+        found[id(scope[0])] = scope[0]
+    return list(found.values())
+
+
+def give_labels(entries: list[Entry]) -> None:
+    """Formulas need a name for everything, and no name twice: "v1", "h#1", "h#2"."""
+    taken = {name for entry in entries for name in (entry.name, *entry.aliases)}
+    targets = {entry.operands[1] for entry in entries if entry.op in _LOSSES}
+    counts: Counter[str] = Counter()
+
+    def fresh(stem: str) -> str:
+        counts[stem] += 1
+        return fresh(stem) if f"{stem}{counts[stem]}" in taken else f"{stem}{counts[stem]}"
+
+    for entry in entries:
+        if entry.name:
+            entry.label = entry.name
+        elif entry.role is Role.INPUT:
+            entry.label = "target" if entry in targets else "input"
+        elif entry is entries[-1] and "L" not in taken:
+            entry.label = "L"
+        elif entry.role is not Role.CONSTANT or entry.shape:  # a lone number stands for itself
+            stem = {Role.COMPUTED: "v", Role.PARAMETER: "p", Role.CONSTANT: "c"}[entry.role]
+            entry.label = fresh(stem)
+            entry.symbol = stem, entry.label[1:]
+
+    uses, seen = Counter(entry.label for entry in entries), Counter[str]()
+    for entry in entries:
+        if entry.label and uses[entry.label] > 1:
+            seen[entry.label] += 1
+            letter, subscript = entry.symbol or (entry.label, "")
+            entry.symbol = letter, f"{subscript}#{seen[entry.label]}"
+            entry.label += f"#{seen[entry.label]}"

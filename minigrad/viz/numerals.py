@@ -1,0 +1,56 @@
+"""Numbers, arrays and shapes as short text."""
+
+from typing import Any
+
+import numpy as np
+
+STATISTICS = ("mean", "std", "min", "max")
+
+
+def number(x: Any, digits: int = 4) -> str:
+    """
+    >>> number(0.123456), number(-0.0), number(1.5e-7), number(12345.6)
+    ('0.1235', '0', '1.5e-7', '12346')
+    """
+    x = float(x) + 0.0
+    if 10**digits - 1 <= abs(x) < 1e6:
+        return f"{x:.0f}"
+    mantissa, _, exponent = f"{x:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Whether a reader can take in every element."""
+    if 0 in shape or len(shape) > 2:
+        return False
+    return len(shape) < 2 and sum(shape) <= 6 or max(shape) <= 4
+
+
+@np.errstate(all="ignore")
+def statistics(array: Any, digits: int = 3) -> list[str]:
+    array = np.asarray(array)
+    if not array.size:
+        return ["-"] * len(STATISTICS)
+    found = array.mean(dtype=float), array.std(dtype=float), array.min(), array.max()
+    return [number(x, digits) for x in found]
+
+
+def in_full(array: Any) -> str:
+    return f"[{', '.join(map(in_full, array))}]" if np.ndim(array) else number(array)
+
+
+def in_brief(array: Any) -> str:
+    """All of a small array, and a summary of a large one."""
+    if is_small(np.shape(array)):
+        return in_full(array)
+    facts = ", ".join(map(" ".join, zip(STATISTICS, statistics(array), strict=True)))
+    return f"<{shape_text(array.shape)}: {facts}>"
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return str(tuple(shape))
+
+
+def printable(text: str) -> str:
+    """`text` with line breaks and other control characters spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

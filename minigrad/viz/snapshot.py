@@ -1,0 +1,157 @@
+"""Reads a live graph into entries, which outlive later steps of training."""
+
+import difflib
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from minigrad import leaves, release
+from minigrad.graph import Family, Node, value_of
+from minigrad.nn import Buffer, Parameter
+from minigrad.tensor import Tensor
+from minigrad.viz.entries import Entry, Layer, Remembered, Role
+from minigrad.viz.names import Namer, caller_variables, give_labels
+
+
+class Snapshot:
+    """The entries of one graph, each after its operands."""
+
+    def __init__(self, entries: list[Entry], by_order: dict[int, Entry]) -> None:
+        self.entries = entries
+        self.by_order = by_order  # a node's `_order` finds its entry without keeping it alive
+        _place_leaves_in_layers(entries)
+        give_labels(entries)
+
+    @property
+    def root(self) -> Entry:
+        return self.entries[-1]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Entry]]:
+        found: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            for name in {entry.name, entry.label} - {""}:
+                found.setdefault(name, []).append(entry)
+        aliased: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            for alias in set(entry.aliases):
+                aliased.setdefault(alias, []).append(entry)
+        return aliased | found
+
+    def __contains__(self, key: str | Tensor) -> bool:
+        if isinstance(key, Node):
+            return isinstance(key, Remembered) or key._order in self.by_order
+        return key in self._by_name
+
+    def find(self, key: str | Tensor) -> Entry:
+        """The entry of a tensor, or of a name."""
+        if isinstance(key, Remembered):
+            return key._entry
+        if isinstance(key, Node):
+            if key._order not in self.by_order:
+                raise KeyError("This tensor is not in the graph: the result was not made from it.")
+            return self.by_order[key._order]
+        if not isinstance(key, str):
+            raise TypeError(f"Give a tensor or its name, such as '0.q', not {key!r:.40}.")
+        found = self._by_name.get(key, [])
+        if len(found) > 1:
+            raise KeyError(
+                f"{len(found)} tensors are named {key!r}. Choose from {found[0].label!r} to "
+                f"{found[-1].label!r}, in the order they were made, or pass the tensor itself."
+            )
+        if not found:
+            names = [entry.label for entry in self.entries if entry.name][:1000]
+            near = difflib.get_close_matches(key, names, n=8, cutoff=0)
+            raise KeyError(
+                f"Nothing in this graph is named {key!r}. The nearest names are {near}. To name "
+                "a tensor, set its .name first."
+            )
+        return found[0]
+
+
+def take_snapshot(root: Tensor, variables: dict[str, Any] | None = None) -> Snapshot:
+    """Everything that `root` was computed from, with the gradients that it holds now."""
+    if root._op is None and root._cut == "jit":
+        raise ValueError(
+            "This tensor came out of a jitted call, which keeps no graph. Draw or explain the "
+            "result of the plain call, or draw the compiled program: mg.draw(step.program)."
+        )
+    nodes = all_nodes(root)
+    namer = Namer(nodes, caller_variables() if variables is None else variables)
+    # A leaf keeps its gradient from pass to pass. It belongs here if a pass came this way.
+    reached = {id(o) for node in nodes if node._grad is not None for o in node._operands}
+    entries, by_order, used = [], dict[int, Entry](), set()
+    for node in nodes:
+        operands = []
+        for operand, old in zip(node._operands, node._saved or (), strict=True):
+            if not isinstance(operand, Node):
+                entries.append(Entry(Role.CONSTANT, (), operand))
+                operands.append(entries[-1])
+                continue
+            operands.append(by_order[operand._order])
+            if operand._order not in used and operand._value is not old:
+                operands[-1].value, operands[-1].note = old, "before its update"
+            used.add(operand._order)
+        entry = Entry(Role.COMPUTED, np.shape(node._value), node._value)
+        entry.requires_grad, entry.layers = node._requires_grad, namer.layers(node._scope)
+        namer.name(node, entry)
+        if node._op is None:
+            _describe_leaf(node, entry)
+            if id(node) in reached or node is root:
+                entry.grad = value_of(leaves.visible_grad(node))
+        else:
+            entry.op, entry.operands, entry.params = node._op, tuple(operands), node._params
+            entry.saved, entry.grad = node._saved, value_of(node._grad)
+            if release.is_released(node):
+                entry.note = "from an earlier step: its graph was released"
+        entries.append(entry)
+        by_order[node._order] = entry
+    namer.name_copies(entries)
+    return Snapshot(entries, by_order)
+
+
+def all_nodes(root: Node) -> list[Node]:
+    """Like `topological_order`, but with the data that needs no gradient."""
+    nodes, seen = [root], {root}
+    for node in nodes:
+        for operand in node._operands:
+            if isinstance(operand, Node) and operand not in seen:
+                seen.add(operand)
+                nodes.append(operand)
+    return sorted(nodes, key=attrgetter("_order"))
+
+
+def _describe_leaf(node: Node, entry: Entry) -> None:
+    op = node._unrecorded_op
+    if node._requires_grad or isinstance(node, Parameter):
+        entry.role, entry.note = Role.PARAMETER, "" if node._requires_grad else "frozen"
+        return
+    if node._cut:
+        entry.cut = node._cut
+        entry.note = {"detach": "detached"}.get(node._cut, f"computed under {node._cut}")
+    elif op and op.family is not Family.LINEAR and not op.name.startswith("astype"):
+        entry.cut, entry.note = "" if op.rules else op.name, f"from {op.name}"
+    made_by_a_layer = entry.layers and entry.note and not entry.name
+    is_number = not (entry.shape or entry.name or entry.note)
+    is_constant = isinstance(node, Buffer) or made_by_a_layer or is_number
+    entry.role = Role.CONSTANT if is_constant else Role.INPUT
+
+
+def _place_leaves_in_layers(entries: list[Entry]) -> None:
+    """A parameter or constant lies in the innermost call that holds all its uses by layers."""
+    places: dict[Entry, tuple[Layer, ...]] = {}
+    for entry in entries:
+        for operand in entry.operands:
+            if entry.layers and operand.role in (Role.PARAMETER, Role.CONSTANT):
+                pairs = zip(places.get(operand, entry.layers), entry.layers, strict=False)
+                places[operand] = tuple(a for a, b in pairs if a is b)
+    for entry in entries:
+        if entry.op is None:
+            entry.layers = places.get(entry, ())
+    # One frame around a whole model would tell nothing.
+    outermost = {entry.layers[0] for entry in entries if entry.layers}
+    if len(outermost) == 1 and any(len(entry.layers) > 1 for entry in entries):
+        for entry in entries:
+            entry.layers = entry.layers[1:]
