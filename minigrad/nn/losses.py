@@ -28,6 +28,22 @@ def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
     return reduced((prediction - target) ** 2, reduction)
 
 
+def l1_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The mean of |prediction - target|."""
+    prediction, target = paired("l1_loss", prediction, target)
+    return reduced(abs(prediction - target), reduction)
+
+
+def huber_loss(prediction: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to `delta`, then a straight line: outliers pull less."""
+    if not isinstance(delta, Tensor) and not delta > 0:
+        raise ValueError(f"huber_loss: delta must be above 0, not {delta}.")
+    prediction, target = paired("huber_loss", prediction, target)
+    error, delta = prediction - target, delta if isinstance(delta, Tensor) else float(delta)
+    slope = where(error > delta, delta, where(error < -delta, -delta, error))
+    return reduced(slope * (error - slope / 2), reduction)
+
+
 def cross_entropy(
     logits: Any, target: Any, reduction: str = "mean", ignore_index: int = -100
 ) -> Tensor:
@@ -49,21 +65,9 @@ def cross_entropy(
         log_p = where((target == 0) & (log_p == -np.inf), 0, log_p)
         return reduced(-(target * log_p).sum(-1), reduction)
 
-    labels = labels_for("cross_entropy", logits, target)
-    counted = labels != ignore_index
-    # A tape may replay this on other labels, so only without one can we look at these.
-    all_count = not tapes() and value_of(counted).all()
-    labels = labels if all_count else where(counted, labels, 0)
-    classes = logits.shape[-1]
-    ops.require(
-        (labels >= 0) & (labels < classes),
-        labels,
-        error=ops.LabelError,
-        message=f"cross_entropy: the label {{}} is out of range. With {classes} logits per sample, "
-        f"number the classes from 0 to {classes - 1}, or widen the last layer.",
-    )
+    labels, counted = counted_labels("cross_entropy", logits, target, ignore_index)
     losses = apply(ops.cross_entropy, (logits, labels))
-    if all_count:
+    if counted is None:
         return reduced(losses, reduction)
     losses = where(counted, losses, 0)
     if reduction == "mean":
@@ -94,7 +98,27 @@ def l2_penalty(model: Module, strength: float) -> Tensor:
     )
 
 
-def labels_for(loss: str, scores: Tensor, target: Tensor) -> Tensor:
+def counted_labels(
+    loss: str, scores: Tensor, target: Tensor, ignore_index: int
+) -> tuple[Tensor, Tensor | None]:
+    """A label in range for each row of `scores`, and which of the rows count. None means all."""
+    labels = _whole_labels(loss, scores, target)
+    counted = labels != ignore_index
+    # A tape may replay this on other labels, so only without one can we look at these.
+    all_count = not tapes() and value_of(counted).all()
+    labels = labels if all_count else where(counted, labels, 0)
+    classes = scores.shape[-1]
+    ops.require(
+        (labels >= 0) & (labels < classes),
+        labels,
+        error=ops.LabelError,
+        message=f"{loss}: the label {{}} is out of range. With {classes} logits per sample, "
+        f"number the classes from 0 to {classes - 1}, or widen the last layer.",
+    )
+    return labels, None if all_count else counted
+
+
+def _whole_labels(loss: str, scores: Tensor, target: Tensor) -> Tensor:
     """`target` as one integer per row of `scores`."""
     samples = scores.shape[:-1]
     if target.shape not in (samples, (*samples, 1), ()):
@@ -104,7 +128,8 @@ def labels_for(loss: str, scores: Tensor, target: Tensor) -> Tensor:
         )
     if target.dtype.kind == "f":
         message = f"{loss}: the label {{}} is not a whole number. Number the classes 0, 1, 2, ..."
-        ops.require(target == ops.rint(target), target, error=ValueError, message=message)
+        whole = (target == ops.rint(target)) & (abs(target) < np.inf)
+        ops.require(whole, target, error=ValueError, message=message)
     if target.dtype != np.int64:
         target = target.astype(np.int64)
     if target.shape != samples:

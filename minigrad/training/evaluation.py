@@ -1,0 +1,86 @@
+"""Losses and metrics over a whole data set, without a graph."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from minigrad.functions import concatenate, stack
+from minigrad.graph import no_grad
+from minigrad.nn.module import Module
+from minigrad.tensor import Tensor
+from minigrad.training.epoch import Loss
+
+Metric = Callable[[Any, Tensor], Any]
+Metrics = Metric | Iterable[Metric] | Mapping[str, Metric] | None
+
+_ROWS_AT_ONCE = 128  # at least: without a graph, memory allows more than in training
+
+
+def named_metrics(metrics: Metrics) -> dict[str, Metric]:
+    """Each metric under its key in the history."""
+    given: Any = [metrics] if callable(metrics) or isinstance(metrics, str) else metrics or []
+    pairs = given.items() if isinstance(given, Mapping) else [(_name(f), f) for f in given]
+    named: dict[str, Metric] = {}
+    for name, metric in pairs:
+        if not callable(metric):
+            raise TypeError(f"fit: a metric is a function such as nn.accuracy, not {metric!r}.")
+        if name in (*named, "loss", "lr"):
+            raise ValueError(
+                f"fit: the name {name!r} is taken. Name the metrics in a dict: {{'mine': f}}."
+            )
+        named[name] = metric
+    return named
+
+
+def _name(metric: Any) -> str:
+    function = getattr(metric, "func", metric)  # functools.partial has no name of its own
+    return getattr(function, "__name__", type(function).__name__).replace("<lambda>", "metric")
+
+
+@no_grad()
+def evaluate(
+    model: Module,
+    x: np.ndarray,
+    y: np.ndarray,
+    batch_size: int,
+    metrics: Mapping[str, Metric],
+    loss: Loss | None = None,
+) -> dict[str, float]:
+    """Each metric sees all predictions at once, since few are means over batches."""
+    size = max(batch_size, _ROWS_AT_ONCE)
+    prediction = _joined([model(Tensor(x[i : i + size])) for i in range(0, len(x), size)])
+    target = Tensor(y)
+    scores = {"loss": _loss_per_batch(loss, prediction, target, batch_size)} if loss else {}
+    return scores | {name: float(metric(prediction, target)) for name, metric in metrics.items()}
+
+
+def _joined(outputs: list[Any]) -> Any:
+    if isinstance(outputs[0], tuple | list):  # a model with several outputs
+        return tuple(_joined(list(parts)) for parts in zip(*outputs, strict=True))
+    joined = concatenate(outputs) if outputs[0].ndim else stack(outputs).mean()
+    joined._unrecorded_op = outputs[0]._unrecorded_op  # tells logits from probabilities
+    return joined
+
+
+def _rows(output: Any, rows: slice) -> Any:
+    if isinstance(output, tuple):
+        return tuple(_rows(part, rows) for part in output)
+    return output[rows] if output.ndim else output
+
+
+def _loss_per_batch(loss: Loss, prediction: Any, target: Tensor, batch_size: int) -> float:
+    """The mean over batches, as in training, so that the two curves can be compared."""
+
+    def mean_over_batches(size: int) -> float:
+        parts = [slice(start, start + size) for start in range(0, len(target), size)]
+        losses = [float(loss(_rows(prediction, rows), target[rows])) for rows in parts]
+        return float(np.average(losses, weights=[len(target[rows]) for rows in parts]))
+
+    if len(target) > 3 * batch_size:
+        # A loss that is a mean does not care how the rows are cut, and one cut is far quicker.
+        whole = mean_over_batches(len(target))
+        if math.isclose(whole, mean_over_batches(len(target) // 2 + 1), rel_tol=1e-5):
+            return whole
+    return mean_over_batches(batch_size)

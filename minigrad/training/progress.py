@@ -1,0 +1,69 @@
+"""What happens between steps: the progress bar moves, and Ctrl-C takes effect."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+
+class Progress:
+    """A context in which Ctrl-C waits for `advance`, so that it never cuts an update in half.
+
+    The bar shows in terminals and notebooks. In a log it would be thousands of lines.
+    """
+
+    def __init__(self, epochs: int, batches_per_epoch: int, wanted: bool) -> None:
+        self._epochs, self._batches_per_epoch = epochs, batches_per_epoch
+        self._epochs_done = 0
+        self._interrupted = self._holds_ctrl_c = False
+        self._bar: Any = None
+        if wanted and ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=f"epoch 0/{epochs}",
+                total=epochs * batches_per_epoch,
+                bar_format="{desc} {bar} {elapsed}<{remaining}{postfix}",
+                dynamic_ncols=True,
+                miniters=1,
+            )
+
+    def __enter__(self) -> Progress:
+        self._holds_ctrl_c = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        if self._holds_ctrl_c:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
+        return self
+
+    def __exit__(self, error_type: Any, *_: Any) -> None:
+        if self._holds_ctrl_c:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self._bar is not None:
+            self._bar.close()
+        if self._interrupted and error_type is None:
+            raise KeyboardInterrupt
+
+    def _on_ctrl_c(self, *_: Any) -> None:
+        if self._interrupted:  # the second one does not wait: the step may be stuck
+            raise KeyboardInterrupt
+        self._interrupted = True
+
+    def advance(self, batches_done: int) -> None:
+        """So many steps of the running epoch are complete."""
+        if self._interrupted:
+            raise KeyboardInterrupt
+        if self._bar is not None:
+            done = self._epochs_done * self._batches_per_epoch + batches_done
+            self._bar.update(max(done - self._bar.n, 0))
+
+    def end_epoch(self, scores: Mapping[str, float]) -> None:
+        self._epochs_done += 1
+        if self._bar is not None:
+            self._bar.desc = f"epoch {self._epochs_done}/{self._epochs}"
+            self._bar.postfix = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+        self.advance(0)
