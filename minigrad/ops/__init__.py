@@ -26,7 +26,9 @@ from minigrad.ops.arithmetic import (
     where,
 )
 from minigrad.ops.checks import LabelError, require
+from minigrad.ops.exponentials import cbrt, exp2, log2, log10, logaddexp
 from minigrad.ops.indexing import Patches, dense, gather, index, place, scatter_add
+from minigrad.ops.linalg import cholesky, cofactors, det, slogdet, solve, solve_triangular
 from minigrad.ops.logic import (
     bitwise_and,
     bitwise_or,
@@ -47,8 +49,31 @@ from minigrad.ops.logic import (
 )
 from minigrad.ops.losses import binary_cross_entropy, cross_entropy, squared_error
 from minigrad.ops.products import contract, matmul, outer
-from minigrad.ops.reductions import argmax, argmin, max, mean, min, sum
+from minigrad.ops.reductions import argmax, argmin, argsort, cumsum, max, mean, min, sum
 from minigrad.ops.registry import REGISTRY
-from minigrad.ops.shapes import broadcast_to, concatenate, reshape, transpose
+from minigrad.ops.shapes import (
+    along,
+    broadcast_to,
+    concatenate,
+    matrix_transpose,
+    move_axis,
+    reshape,
+    transpose,
+)
 from minigrad.ops.softmax import log_softmax, logsumexp, softmax
 from minigrad.ops.subscripts import subscript
+from minigrad.ops.trigonometry import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cos,
+    cosh,
+    hypot,
+    sin,
+    sinh,
+    tan,
+)

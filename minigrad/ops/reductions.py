@@ -1,4 +1,4 @@
-"""Ops that fold axes. `axis` is always a tuple of non-negative numbers here."""
+"""Ops that fold axes, or run along one. `axis` is a tuple here, and never negative."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.graph import Family, Op, Rule, Value
 from minigrad.ops.arithmetic import astype, where
 from minigrad.ops.registry import primitive
-from minigrad.ops.shapes import reshape
+from minigrad.ops.shapes import along, reshape
 
 Axes = tuple[int, ...]
 
@@ -84,6 +84,15 @@ min = reduction(
     "min", lambda x, axis, keepdims: np.minimum.reduce(x, axis, keepdims=keepdims), _extreme_rule
 )
 
-# These two take one axis, as a number.
+
+def _cumsum_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    """An element counts in every total from its own on, so its gradient is a sum from the end."""
+    backwards = along(axis, slice(None, None, -1))
+    return cumsum(g[backwards], axis=axis)[backwards]
+
+
+# These take one axis, as a number.
+cumsum: Op = primitive("cumsum", lambda x, axis: x.cumsum(axis), _cumsum_rule, family=Family.LINEAR)
+argsort = primitive("argsort", lambda x, axis: x.argsort(axis, kind="stable"))
 argmax = primitive("argmax", lambda x, axis, keepdims: np.argmax(x, axis, keepdims=keepdims))
 argmin = primitive("argmin", lambda x, axis, keepdims: np.argmin(x, axis, keepdims=keepdims))

@@ -26,6 +26,24 @@ transpose: Op = primitive(
 )
 
 
+def move_axis(x: Value, source: int, destination: int) -> Value:
+    """Put one axis in another place. Neither number is negative."""
+    if source == destination:
+        return x
+    axes = [axis for axis in range(x.ndim) if axis != source]
+    axes.insert(destination, source)
+    return transpose(x, axes=tuple(axes))
+
+
+def matrix_transpose(x: Value) -> Value:
+    return move_axis(x, x.ndim - 1, x.ndim - 2)
+
+
+def along(axis: int, part: Any) -> tuple[Any, ...]:
+    """The index that takes `part` of one axis, and all of the others."""
+    return (slice(None),) * axis + (part,)
+
+
 def _broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
     if np.ndim(x) == 0 and len(shape) < 3:  # the gradient of a sum: filling beats making a view
         return np.full(shape, x)
@@ -44,7 +62,7 @@ broadcast_to = primitive(
 def _concatenate_rule(
     position: int, g: Value, out: Value, axis: int, bounds: tuple[int, ...]
 ) -> Value:
-    return g[(slice(None),) * axis + (slice(bounds[position], bounds[position + 1]),)]
+    return g[along(axis, slice(bounds[position], bounds[position + 1]))]
 
 
 _concatenate = variadic(

@@ -1,0 +1,125 @@
+"""Linear algebra, on matrices and on stacks of them. A right-hand side is always a matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.graph import Family, Op, Rule, Value
+from minigrad.ops import reductions
+from minigrad.ops.arithmetic import where
+from minigrad.ops.products import matmul
+from minigrad.ops.registry import primitive
+from minigrad.ops.shapes import matrix_transpose
+
+
+def _matrix_op(name: str, forward: Callable[..., Any], *rules: Rule) -> Op:
+    return primitive(name, forward, *rules, family=Family.MATRIX)
+
+
+def _identity(a: Value) -> np.ndarray:
+    return np.eye(a.shape[-1], dtype=a.dtype)
+
+
+def _triangle(a: Value, lower: bool) -> Value:
+    below = np.tri(a.shape[-1], dtype=bool)
+    return where(below if lower else below.T, a, 0)
+
+
+def _factor_once(solver: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    """With one matrix for a whole stack, put the right-hand sides next to each other."""
+    if a.ndim > 2 or b.ndim == 2 or b.size == 0:
+        return solver(a, b)
+    columns = np.moveaxis(b, -2, 0)
+    return np.moveaxis(solver(a, columns.reshape(len(a), -1)).reshape(columns.shape), 0, -2)
+
+
+# From A X = B follows A dX = dB - dA X. So B receives A^-T G, and A receives minus that times X^T.
+solve: Op = _matrix_op(
+    "solve",
+    lambda a, b: _factor_once(np.linalg.solve, a, b),
+    lambda g, out, a, b: matmul(-solve(matrix_transpose(a), g), out, transpose_b=True),
+    lambda g, out, a, b: solve(matrix_transpose(a), g),
+)
+
+
+def _substitute(a: Any, b: Any, lower: bool) -> Any:
+    """Solve one half, and subtract it from the other: nearly all the work is in products."""
+    half = a.shape[-1] // 2
+    if half <= 16:  # NumPy's solver swaps no rows of an upper triangle, so it only substitutes
+        if lower:
+            return _substitute(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :]
+        return np.linalg.solve(np.triu(a), b)
+    first, second = (slice(half), slice(half, None))[:: 1 if lower else -1]
+    known = _substitute(a[..., first, first], b[..., first, :], lower)
+    rest = b[..., second, :] - a[..., second, first] @ known
+    halves = known, _substitute(a[..., second, second], rest, lower)
+    return np.concatenate(halves[:: 1 if lower else -1], axis=-2)
+
+
+def _solve_transposed(a: Value, g: Value, lower: bool) -> Value:
+    return solve_triangular(matrix_transpose(a), g, lower=not lower)
+
+
+solve_triangular: Op = _matrix_op(
+    "solve_triangular",
+    lambda a, b, lower: _factor_once(lambda a, b: _substitute(a, b, lower), a, b),
+    lambda g, out, a, b, lower: _triangle(
+        matmul(-_solve_transposed(a, g, lower), out, transpose_b=True), lower
+    ),
+    lambda g, out, a, b, lower: _solve_transposed(a, g, lower),
+)
+
+
+def _cholesky(a: Any) -> Any:
+    # NumPy reads one triangle only. A gradient for both is right only if both count.
+    skew = (a.mT - a) / 2
+    scale = np.abs(a).max(axis=(-2, -1), keepdims=True, initial=0)
+    if np.any(np.abs(skew) > 1e-2 * scale):
+        raise np.linalg.LinAlgError(
+            "cholesky needs a symmetric matrix. If only the lower triangle is filled in, pass "
+            "np.tril(a) + np.tril(a, -1).T."
+        )
+    return np.linalg.cholesky(a + skew)
+
+
+def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
+    """The symmetric part of L^-T P L^-1. P is the lower triangle of L^T G, its diagonal halved."""
+    p = _triangle(matmul(out, g, transpose_a=True), lower=True) * (1 - _identity(a) / 2)
+    s = _solve_transposed(out, matrix_transpose(_solve_transposed(out, p, True)), True)
+    return (s + matrix_transpose(s)) / 2
+
+
+cholesky = _matrix_op("cholesky", _cholesky, _cholesky_rule)
+
+# The sign and the logarithm come from one factorisation, so they share a last axis of length 2.
+slogdet = _matrix_op(
+    "slogdet",
+    lambda a: np.stack(np.linalg.slogdet(a), axis=-1),
+    lambda g, out, a: g[..., 1, None, None] * solve(matrix_transpose(a), _identity(a)),
+)
+
+
+def _cofactors(a: Any) -> Any:
+    """det(A) A^-T. A singular matrix has cofactors too, and its SVD gives them."""
+    determinant = np.asarray(np.linalg.det(a))[..., None, None]
+    singular = determinant == 0
+    result = determinant * np.linalg.inv(np.where(singular, _identity(a), a)).mT
+    if singular.any():
+        u, s, vt = np.linalg.svd(a[singular[..., 0, 0]])
+        others = np.where(_identity(a), 1, s[:, None, :]).prod(axis=-1)
+        result[singular[..., 0, 0]] = (
+            np.linalg.det(u @ vt)[:, None, None] * (u * others[:, None, :]) @ vt
+        )
+    return result
+
+
+def _cofactors_rule(g: Value, out: Value, a: Value) -> Value:
+    """Row i of G times row i of the cofactors is the determinant of A with that row from G."""
+    is_row_i = np.eye(a.shape[-1], dtype=bool)[:, :, None]
+    each = cofactors(where(is_row_i, g[..., None, :, :], a[..., None, :, :]))
+    return reductions.sum(where(is_row_i, 0, each), axis=(each.ndim - 3,), keepdims=False)
+
+
+cofactors: Op = _matrix_op("cofactors", _cofactors, _cofactors_rule)
+det = _matrix_op("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
