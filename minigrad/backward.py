@@ -5,13 +5,16 @@ operands, every consumer of that node has added its share, and the gradient is c
 """
 
 from collections.abc import Callable, Container
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
+from numpy import errstate, float64
 
 from minigrad import leaves, masks, ops, release
 from minigrad.graph import Node, Value, leaf, no_grad, tapes, topological_order, value_of
 from minigrad.ops import Patches
+
+Shape = tuple[int, ...]
 
 
 class Edge(NamedTuple):
@@ -26,7 +29,7 @@ class Edge(NamedTuple):
     total: Value  # all that the operand has received so far
 
 
-@np.errstate(all="ignore")  # a slope may be infinite on a branch that nobody chose
+@errstate(all="ignore")  # a slope may be infinite on a branch that nobody chose
 def backpropagate(
     order: list[Node],
     seeds: dict[Node, Value],
@@ -42,61 +45,68 @@ def backpropagate(
     gradients = dict(seeds)
     branch_masks: masks.Masks = {}
     for node in reversed(order):
-        g = gradients.get(node)
+        op, g = node._op, gradients.get(node)
         if type(g) is Patches:
             g = gradients[node] = g.dense()
-        op, saved, params = node._op, node._saved, node._params
         if op is None or g is None:
             continue
+        saved, params = node._saved, node._params
         if saved is None:
             raise release.released_error(node)
         out, operands = (node, operands_as_they_were(node)) if on_tensors else (node._value, saved)
         arguments = (g, out) if op.variadic else (g, out, *operands)
-        node_mask = ops.dense(branch_masks.pop(node, None)) if branch_masks else None
+        in_branch, mask = False, None
+        if branch_masks or op is ops.where:
+            in_branch, node_mask = True, ops.dense(branch_masks.pop(node, None))
 
-        for position, operand in enumerate(node._operands):
-            if not (isinstance(operand, Node) and operand._requires_grad):
-                continue
-            rule = op.rules[position]
-            if rule is None or (wanted is not None and operand not in wanted):
+        for position in node._receivers:
+            operand, rule = node._operands[position], op.rules[position]
+            if not rule or not (operand._requires_grad if wanted is None else operand in wanted):
                 continue
             from_rule = rule(*arguments, **params) if params else rule(*arguments)
 
-            earlier, like, mask = gradients.get(operand), saved[position], None
-            if branch_masks or node_mask is not None or op is ops.where:
+            like = saved[position]
+            if in_branch:
                 mask = masks.edge_mask(op, position, node_mask, out, arguments[2:], params)
                 from_rule = masks.silence(op, from_rule, mask)
                 if operand._op is not None:
                     fitted = None if mask is None else fit_shape(mask, like.shape)
-                    masks.merge(branch_masks, operand, fitted, is_first=earlier is None)
+                    masks.merge(branch_masks, operand, fitted, is_first=operand not in gradients)
 
             contribution = from_rule
-            if not type(contribution) is type(like) is np.float64:  # scalars need no fitting
+            if not type(contribution) is type(like) is float64:  # scalars need no fitting
                 if contribution.shape != like.shape:
                     contribution = fit_shape(contribution, like.shape)
                 if contribution.dtype != like.dtype:
                     contribution = ops.astype(ops.dense(contribution), like.dtype)
-            gradients[operand] = contribution if earlier is None else earlier + contribution
+            total = gradients[operand] + contribution if operand in gradients else contribution
+            gradients[operand] = total
             if observe:
-                observe(Edge(node, position, g, mask, from_rule, contribution, gradients[operand]))
+                observe(Edge(node, position, g, mask, from_rule, contribution, total))
     return gradients
 
 
-def fit_shape(gradient: Value, shape: tuple[int, ...]) -> Value:
+def fit_shape(gradient: Value, shape: Shape) -> Value:
     """Undo broadcasting: an element that was used many times gets the sum of its gradients.
 
     A bias of shape (3,) added to 5 rows receives a gradient of shape (5, 3); summing over the
     rows gives (3,). A gradient that is too small, such as a sum's, is stretched instead.
     """
-    added = len(gradient.shape) - len(shape)
-    if added > 0:
-        gradient = ops.sum(gradient, axis=tuple(range(added)), keepdims=False)
-    if gradient.shape != shape:
-        own = shape[len(shape) - gradient.ndim :]
-        stretched = tuple(i for i, n in enumerate(gradient.shape) if own[i] == 1 and n != 1)
-        if stretched:
-            gradient = ops.sum(gradient, axis=stretched, keepdims=True)
+    added, stretched = _broadcast_axes(gradient.shape, shape)
+    if added:
+        gradient = ops.sum(gradient, axis=added, keepdims=False)
+    if stretched:
+        gradient = ops.sum(gradient, axis=stretched, keepdims=True)
     return gradient if gradient.shape == shape else ops.broadcast_to(gradient, shape=shape)
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_axes(result: Shape, operand: Shape) -> tuple[Shape, Shape]:
+    """The axes that broadcasting added on the left, and which of the rest it stretched from 1."""
+    shared = min(len(result), len(operand))
+    lengths = zip(result[len(result) - shared :], operand[len(operand) - shared :], strict=True)
+    stretched = tuple(axis for axis, (n, own) in enumerate(lengths) if own == 1 and n != 1)
+    return tuple(range(len(result) - shared)), stretched
 
 
 def operands_as_they_were(node: Node) -> list[Value]:
@@ -109,7 +119,7 @@ def operands_as_they_were(node: Node) -> list[Value]:
 
 def _stand_in(operand: Node, old: Any) -> Node:
     node = leaf(old, operand._requires_grad)
-    node._op, node._operands, node._saved = ops.identity, (operand,), [old]
+    node._op, node._operands, node._saved, node._receivers = ops.identity, (operand,), [old], [0]
     for tape in tapes():
         tape.record(node, ops.identity, node._operands, node._saved, node._params)
     return node

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -73,13 +73,15 @@ class Node:
 
     __slots__ = (
         "__weakref__", "_assigned", "_cut", "_grad", "_grad_status", "_name", "_op", "_operands",
-        "_order", "_params", "_requires_grad", "_saved", "_scope", "_unrecorded_op", "_value",
+        "_order", "_params", "_receivers", "_requires_grad", "_saved", "_scope", "_unrecorded_op",
+        "_value",
     )  # fmt: skip
 
     _value: Any
     _op: Op | None  # None for a leaf
     _operands: tuple[Value, ...]  # nodes and numbers
     _saved: Any  # the operands' arrays as they were; None once released
+    _receivers: Sequence[int]  # the positions of the operands that required a gradient then
     _params: Mapping[str, Any]  # such as `axis`
     _order: int  # when it was made
     _requires_grad: bool
@@ -100,7 +102,7 @@ class Node:
         self._order = self._assigned = next(clock)
         self._op = self._grad = self._grad_status = self._name = self._scope = None
         self._unrecorded_op = self._cut = None
-        self._operands = self._saved = ()
+        self._operands = self._saved = self._receivers = ()
         self._params = NO_PARAMS
 
 
@@ -128,6 +130,7 @@ class Tape:
 
 NO_PARAMS: Mapping[str, Any] = {}
 clock = itertools.count()
+_age = attrgetter("_order")
 
 # (whether ops are recorded, the tapes that listen, the running layer), for each thread.
 mode: ContextVar[tuple[bool, tuple[Tape, ...], Any]] = ContextVar("mode", default=(True, (), None))
@@ -135,13 +138,13 @@ mode: ContextVar[tuple[bool, tuple[Tape, ...], Any]] = ContextVar("mode", defaul
 
 def apply(op: Op, operands: tuple[Value, ...], params: Mapping[str, Any] = NO_PARAMS) -> Value:
     """Run `op`, and return its result as a node that remembers where it came from."""
-    saved = []
-    needs_grad = False
+    saved: list[Any] = []
+    receivers = []
     for operand in operands:
         if isinstance(operand, Node):
-            saved.append(operand._value)
             if operand._requires_grad:
-                needs_grad = True
+                receivers.append(len(saved))
+            saved.append(operand._value)
         elif type(operand) in PYTHON_NUMBERS:
             saved.append(operand)
         elif getattr(operand, "__array_ufunc__", True) is None:
@@ -160,11 +163,12 @@ def apply(op: Op, operands: tuple[Value, ...], params: Mapping[str, Any] = NO_PA
 
     recording, tapes, scope = mode.get()
     node = object.__new__(Node.tensor_class)
-    if needs_grad and recording and op.rules:
+    if receivers and recording and op.rules:
         node._value = value
         node._op = op
         node._operands = operands
         node._saved = saved
+        node._receivers = receivers
         node._params = params
         node._order = next(clock)
         node._requires_grad = True
@@ -172,7 +176,7 @@ def apply(op: Op, operands: tuple[Value, ...], params: Mapping[str, Any] = NO_PA
     else:
         node._become_leaf(value)
         node._unrecorded_op = op
-        node._cut = "no_grad" if needs_grad and op.rules else _inherited_cut(operands)
+        node._cut = "no_grad" if receivers and op.rules else _inherited_cut(operands)
     node._scope = scope
     if tapes:
         for tape in tapes:
@@ -218,15 +222,16 @@ def topological_order(roots: Iterable[Node], made_after: int = -1) -> list[Node]
 
     An operand exists before its result, so sorting by age is enough.
     """
-    nodes = list(dict.fromkeys(roots))
-    seen = set(nodes)
+    seen = set(roots)
+    nodes = list(seen)
     for node in nodes:  # grows as we go: a loop, where recursion would overflow
         if node._order > made_after:
-            for operand in node._operands:
-                if isinstance(operand, Node) and operand._requires_grad and operand not in seen:
+            for position in node._receivers:
+                operand = node._operands[position]
+                if operand not in seen and operand._requires_grad:
                     seen.add(operand)
                     nodes.append(operand)
-    nodes.sort(key=attrgetter("_order"))
+    nodes.sort(key=_age)
     return nodes
 
 

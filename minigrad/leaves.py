@@ -7,6 +7,7 @@ which then starts from nothing. That is why the usual loop is right without `zer
 import threading
 import warnings
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Round:
     """The time from one backward pass to the next."""
 
     is_over = False
+    optimizers: tuple[int, ...] = ()  # the ids of those that have stepped in it
 
 
 class _Rounds(threading.local):
@@ -47,7 +49,20 @@ def visible_grad(leaf: Node) -> Value | None:
 
 def unspent_grad(leaf: Node) -> Value | None:
     """The gradient that no optimizer has applied yet."""
-    return None if isinstance(_status(leaf), Round) else leaf._grad
+    return None if type(_status(leaf)) is Round else leaf._grad
+
+
+def grads_for(optimizer: object, parameters: list[Any]) -> dict[Any, Value]:
+    """The gradients that `optimizer` has not applied yet. Two optimizers may share a leaf."""
+    _tell_tapes(parameters)
+    now = rounds.current
+    spent_by_others = now if now.optimizers and id(optimizer) not in now.optimizers else FRESH
+    usable = (FRESH, OUTDATED, spent_by_others)
+    return {
+        leaf: leaf._grad
+        for leaf in parameters
+        if leaf._grad_status in usable and leaf._grad is not None and leaf._requires_grad
+    }
 
 
 def set_grad(leaf: Node, gradient: Value | None) -> None:
@@ -61,15 +76,16 @@ def spend(leaf: Node) -> None:
 
 def accumulate(gradients: dict[Node, Value]) -> None:
     """Add the gradients of one backward pass to those that the leaves still hold."""
+    _tell_tapes(gradients)
     outdated = []
     for leaf, gradient in gradients.items():
-        earlier = unspent_grad(leaf)
-        if earlier is not None:
-            if leaf._grad_status is OUTDATED and np.any(value_of(earlier)):
+        status = leaf._grad_status
+        if type(status) is not Round and leaf._grad is not None:
+            if status is OUTDATED and np.any(value_of(leaf._grad)):
                 outdated.append(leaf)
-            gradient = earlier + gradient
+            gradient = leaf._grad + gradient
         leaf._grad, leaf._grad_status = gradient, FRESH
-    if any(id(leaf) not in _warned for leaf in outdated):
+    if outdated and any(id(leaf) not in _warned for leaf in outdated):
         _warned.update({id(leaf): leaf for leaf in outdated})
         warnings.warn(
             "backward() added to a gradient from before its tensor was changed. If you update "
@@ -93,6 +109,11 @@ def assign(leaf: Node, source: Value) -> None:
 
 
 def _status(leaf: Node) -> Any:
-    for tape in mode.get()[1]:
-        tape.touch_grad(leaf)
+    _tell_tapes((leaf,))
     return leaf._grad_status
+
+
+def _tell_tapes(touched: Iterable[Node]) -> None:
+    for tape in mode.get()[1]:
+        for leaf in touched:
+            tape.touch_grad(leaf)

@@ -35,18 +35,18 @@ def release_outdated() -> None:
     if thread in _up_to_date_threads and len(_walked.nodes) <= 2 * _walked.length_at_last_sweep:
         return
     _up_to_date_threads.add(thread)
-    alive = dict.fromkeys([node for ref in _walked.nodes if (node := ref()) is not None])
-    kept = []
-    for node in alive:
-        if node._op is None or is_released(node):
+    kept: dict[Node, weakref.ref[Node]] = {}
+    for ref in _walked.nodes:
+        node = ref()
+        if node is None or node._op is None or node in kept or is_released(node):
             continue
         if _is_outdated(node):
-            node._operands, node._params = (), NO_PARAMS
+            node._operands, node._receivers, node._params = (), (), NO_PARAMS
             node._saved = node._grad = node._scope = None
             node._name = node._name if isinstance(node._name, str) else None
         else:
-            kept.append(weakref.ref(node))
-    _walked.nodes, _walked.length_at_last_sweep = kept, len(kept)
+            kept[node] = ref
+    _walked.nodes, _walked.length_at_last_sweep = list(kept.values()), len(kept)
 
 
 def is_released(node: Node) -> bool:
@@ -54,9 +54,8 @@ def is_released(node: Node) -> bool:
 
 
 def _is_outdated(node: Node) -> bool:
-    for operand in node._operands:
-        if not (isinstance(operand, Node) and operand._requires_grad):
-            continue
+    for position in node._receivers:
+        operand = node._operands[position]
         if is_released(operand) or (operand._op is None and operand._assigned > node._order):
             return True
     return False

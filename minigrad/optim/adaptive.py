@@ -6,6 +6,7 @@ from typing import Any
 from minigrad.graph import Value
 from minigrad.ops import sqrt
 from minigrad.optim.optimizer import Optimizer, State
+from minigrad.optim.packing import elementwise
 
 
 class RMSprop(Optimizer):
@@ -31,6 +32,7 @@ class RMSprop(Optimizer):
         if not 0 <= settings["alpha"] < 1:
             raise ValueError(f"RMSprop: alpha must lie in [0, 1), not {settings['alpha']}.")
 
+    @elementwise
     def update(
         self,
         weight: Value,
@@ -76,6 +78,7 @@ class Adam(Optimizer):
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"Adam: betas must be two numbers in [0, 1), not {betas}.")
 
+    @elementwise
     def update(
         self,
         weight: Value,

@@ -5,6 +5,7 @@ from typing import Any
 
 from minigrad.graph import Value
 from minigrad.optim.optimizer import Optimizer, State
+from minigrad.optim.packing import elementwise
 
 
 class SGD(Optimizer):
@@ -30,6 +31,7 @@ class SGD(Optimizer):
         if settings["nesterov"] and not settings["momentum"]:
             raise ValueError("Nesterov's method needs momentum: try momentum=0.9.")
 
+    @elementwise
     def update(
         self,
         weight: Value,

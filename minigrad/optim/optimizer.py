@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import numbers
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad import leaves, ops
 from minigrad.graph import PYTHON_NUMBERS, Value, as_operand, leaf, no_grad, tapes, value_of
+from minigrad.optim.packing import LARGEST, Pack
 from minigrad.tensor import Tensor
 
 State = dict[str, Value]
@@ -37,6 +41,7 @@ class Optimizer:
         self.defaults = settings
         self.param_groups: list[dict[str, Any]] = []
         self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self._packs: dict[int, Pack] = defaultdict(Pack)  # by the group's position
         params = list(params)
         for group in params if params and isinstance(params[0], dict) else [{"params": params}]:
             self.add_param_group(group)
@@ -91,58 +96,76 @@ class Optimizer:
             leaves.set_grad(parameter, None)
 
     def step(self) -> None:
-        """Update each parameter that has a gradient which no step has applied yet."""
-        if tapes():
-            with no_grad():
-                updates = self._updates(on_tensors=True)
-        else:
-            updates = self._updates(on_tensors=False)
-        if not updates:
+        """Update each parameter whose gradient this optimizer has not applied yet."""
+        # Nothing changes until every update is known, so an error leaves the model whole.
+        stepped: list[Tensor] = []
+        values: dict[Tensor, Value] = {}
+        states: dict[Tensor, dict[str, Tensor]] = {}
+        for index, group in enumerate(self.param_groups):
+            settings = {name: group[name] for name in self.defaults}
+            for tape in tapes():
+                settings = {name: tape.setting(group, name, settings[name]) for name in settings}
+            grads = leaves.grads_for(self, group["params"])
+            stepped += grads
+            values |= self._updated_together(self._packs[index], grads, settings)
+            for parameter in filterfalse(values.__contains__, grads):
+                states[parameter] = self._update(parameter, grads[parameter], settings, values)
+        if not stepped:
             raise RuntimeError(
                 "step() has no gradient to apply. Call loss.backward() before each step, and "
                 "zero_grad() before that, not in between. If you did, the loss does not depend "
                 "on this optimizer's parameters."
             )
-        # Nothing changes until every update is known, so an error leaves the model whole.
-        for parameter, weight, state in updates:
-            leaves.assign(parameter, weight)
+        for tensor, value in values.items():
+            leaves.assign(tensor, value)
+        for parameter in stepped:
             leaves.spend(parameter)
-            for name, value in state.items():
-                kept = self.state.setdefault(parameter, {})
-                if name not in kept:
-                    kept[name] = leaf(value_of(value))
-                leaves.assign(kept[name], value)
+        leaves.rounds.current.optimizers += (id(self),)
+        for parameter, state in states.items():
+            if state:
+                self.state.setdefault(parameter, {}).update(state)
 
-    def _updates(self, on_tensors: bool) -> list[tuple[Tensor, Value, State]]:
-        updates = []
-        for group in self.param_groups:
-            settings = {name: _setting(group, name) for name in self.defaults}
-            for parameter in group["params"]:
-                grad = leaves.unspent_grad(parameter)
-                if grad is None or not parameter._requires_grad:
-                    continue
-                old, kept = parameter._value, self.state.get(parameter, {})
-                if on_tensors:
-                    state = {name: tensor.detach() for name, tensor in kept.items()}
-                    weight = self.update(parameter.detach(), as_operand(grad), state, **settings)
-                else:
-                    state = {name: tensor._value for name, tensor in kept.items()}
-                    weight = self._update_arrays(old, value_of(grad), state, settings)
-                if getattr(weight, "shape", None) != old.shape:
-                    raise ValueError(
-                        f"{type(self).__name__}.update must return the new weight, of shape "
-                        f"{old.shape}, but returned {weight!r:.60}."
-                    )
-                if weight.dtype != old.dtype:
-                    weight = ops.astype(weight, old.dtype)
-                updates.append((parameter, weight, state))
-        return updates
+    def _update(
+        self, parameter: Tensor, grad: Value, settings: dict[str, Any], values: dict[Tensor, Value]
+    ) -> dict[str, Tensor]:
+        """Note in `values` the new weight and state. Return the tensors of any new kind of state."""
+        old, kept = parameter._value, self.state.get(parameter, {})
+        if tapes():  # they hear only what happens to nodes
+            state = {name: tensor.detach() for name, tensor in kept.items()}
+            with no_grad():
+                weight = self.update(parameter.detach(), as_operand(grad), state, **settings)
+        else:
+            state, grad = {name: tensor._value for name, tensor in kept.items()}, value_of(grad)
+            # Graphs and earlier readers share these two, so `weight -= ...` must not reach them.
+            old.setflags(False)
+            grad.setflags(False)
+            weight = self.update(old, grad, state, **settings)
+        if getattr(weight, "shape", None) != old.shape:
+            raise ValueError(
+                f"{type(self).__name__}.update must return the new weight, of shape "
+                f"{old.shape}, but returned {weight!r:.60}."
+            )
+        values[parameter] = weight if weight.dtype == old.dtype else ops.astype(weight, old.dtype)
+        added = {}
+        for name, value in state.items():
+            if name not in kept:
+                added[name] = leaf(value_of(value))
+            values[kept[name] if name in kept else added[name]] = value
+        return added
 
-    def _update_arrays(self, weight: Any, grad: Any, state: State, settings: Any) -> Value:
-        # Graphs and earlier readers share these two, so `weight -= ...` must not reach them.
-        weight.setflags(False)
-        grad.setflags(False)
-        return self.update(weight, grad, state, **settings)
+    def _updated_together(
+        self, pack: Pack, grads: dict[Tensor, Value], settings: dict[str, Any]
+    ) -> dict[Tensor, Value]:
+        """A short cut for the small parameters; see packing.py."""
+        update = self.update
+        if tapes() or not hasattr(update, "is_elementwise"):
+            return {}
+        small = {
+            parameter: grad
+            for parameter, grad in grads.items()
+            if type(grad) is ndarray and grad.ndim and grad.size <= LARGEST
+        }
+        return pack.updated(update, small, self.state, settings) if len(small) > 1 else {}
 
     def __getattr__(self, name: str) -> Any:
         if name in self.__dict__.get("defaults", ()):
@@ -168,10 +191,3 @@ def _plain(setting: Any) -> Any:
     if isinstance(setting, numbers.Real) and type(setting) not in PYTHON_NUMBERS:
         return setting.item() if isinstance(setting, np.generic) else float(setting)
     return setting
-
-
-def _setting(group: dict[str, Any], name: str) -> Value:
-    value = group[name]
-    for tape in tapes():
-        value = tape.setting(group, name, value)
-    return value

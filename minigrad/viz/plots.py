@@ -65,12 +65,12 @@ def curves(series: Mapping[str, Sequence[Any]], x_label: str = "epoch") -> Plot:
     plot, row = panels(len(by_panel))
     for axes, (title, names) in zip(row, by_panel.items(), strict=True):
         columns = [np.array([float(value) for value in series[name]]) for name in names]
-        for name, values in zip(names, columns, strict=True):
+        for name, column in zip(names, columns, strict=True):
             axes.plot(
-                np.arange(1, len(values) + 1),
-                values,
+                np.arange(1, len(column) + 1),
+                column,
                 "--" if name != title else "-",
-                marker="o" if len(values) < 20 else None,
+                marker="o" if len(column) < 20 else None,
                 markersize=3,
                 label="validation" if name != title else "training",
             )
