@@ -3,13 +3,14 @@
 from typing import Any
 
 from minigrad import nn
+from minigrad.program import Program
 from minigrad.tensor import Tensor
 from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
 from minigrad.viz.graph_picture import graph_source
 from minigrad.viz.module_picture import modules_source
 from minigrad.viz.network_picture import columns_of, network_source
 from minigrad.viz.picture import Picture
-from minigrad.viz.snapshot import take_snapshot
+from minigrad.viz.snapshot import program_entries, take_snapshot
 
 
 def draw(
@@ -26,6 +27,9 @@ def draw(
             raise ValueError("fold and direction are for graphs: mg.draw(model(x), fold=True).")
         columns = columns_of(subject)
         return Picture(network_source(columns) if columns else modules_source(subject, max_nodes))
+    if isinstance(subject, Program):
+        view = fold_graph(program_entries(subject), fold, max_nodes)
+        return Picture(graph_source(view, direction))
     if not isinstance(subject, Tensor):
         raise TypeError(
             f"draw takes a Tensor, a Module or a Program, not a {type(subject).__name__}. Pass "

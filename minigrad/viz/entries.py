@@ -49,7 +49,25 @@ class Entry:
     name: str = ""  # as the user knows it; may be missing, or shared with another entry
     aliases: tuple[str, ...] = ()
     label: str = ""  # unique in its graph, for formulas
-    symbol: tuple[str, str] | None = None  # a letter and subscript for typesetting: ("W", "0")
+    symbol: tuple[str, str] | None = None  # a letter and subscript for formulas: ("W", "0")
+
+    @property
+    def plain(self) -> str:
+        """What formulas in plain text call it."""
+        return plain_symbol(*self.symbol) if self.symbol else self.label
+
+    @property
+    def is_before_activation(self) -> bool:
+        """Whether it is the q of a layer, whose gradient textbooks call delta."""
+        return self.symbol is not None and self.symbol[0] == "q"
+
+
+def plain_symbol(letter: str, subscript: str) -> str:
+    """
+    >>> plain_symbol("W", "0"), plain_symbol("W", "head")
+    ('W0', 'W_head')
+    """
+    return f"{letter}{'_' * subscript[:1].isalpha()}{subscript}"
 
 
 class Remembered(Tensor):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from minigrad.viz.entries import Entry, Layer
+from minigrad.viz.numerals import counted
 
 MAX_NODES = 50
 Fold = bool | str | int | Iterable[str | int]
@@ -69,10 +70,6 @@ def fold_graph(entries: list[Entry], fold: Fold = False, max_nodes: int = MAX_NO
     if _count_boxes(sizes, closed) > max_nodes:
         _skip_middle(view, max_nodes)
     return view
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def _asked_for(fold: Fold, layers: set[Layer]) -> set[Layer]:

@@ -8,8 +8,8 @@ import graphviz
 import numpy as np
 
 from minigrad.viz.entries import Entry, Layer, Role
-from minigrad.viz.folding import Box, View, counted
-from minigrad.viz.numerals import STATISTICS, is_small, number, shape_text, statistics
+from minigrad.viz.folding import Box, View
+from minigrad.viz.numerals import STATISTICS, counted, is_small, number, shape_text, statistics
 from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
 
 LONGEST_ROW = 14  # a graph with a longer chain of boxes is drawn downwards
@@ -23,12 +23,19 @@ def graph_source(view: View, direction: str | None = None, labels: bool = False)
     if direction not in (None, "LR", "TB"):
         raise ValueError(f"direction is 'LR' (across) or 'TB' (downwards), not {direction!r}.")
     direction = direction or ("LR" if _longest_chain(view) <= LONGEST_ROW else "TB")
-    graph = new_graph(rankdir=direction, nodesep="0.22", ranksep="0.3", newrank="true")
-    _add_boxes(graph, list(ids), ids, labels, depth=0)
-    for (tail, head), uses in view.arrows().items():
+    graph = new_graph(rankdir=direction, nodesep="0.3", ranksep="0.33", newrank="true")
+    # Arrows do not tell a - b from b - a, so such ops spell it out, and their operands need names.
+    spelled = {o for e in view.box_of if _is_spelled_out(e, view) for o in e.operands}
+    contents = {box: _content(box, view, labels or box.entries[-1] in spelled) for box in ids}
+    _add_boxes(graph, list(ids), ids, contents, depth=0)
+    arrows = view.arrows()
+    heads = Counter(tail for tail, _ in arrows)
+    for (tail, head), uses in arrows.items():
         # A heavy arrow is kept straight, so the computation runs along one line.
-        is_main = tail.entries[-1].role in (Role.COMPUTED, Role.INPUT) and len(uses) == 1
+        is_main = tail.entries[-1].role in (Role.COMPUTED, Role.INPUT) and heads[tail] == 1
         style = {"weight": "8" if is_main else "1", "class": f"{ids[tail]}-{ids[head]}"}
+        if heads[tail] == len(uses) == 1 and _stands_beside(tail, head, view):
+            style.update(minlen="0", weight="1")
         if len(uses) > MOST_PARALLEL_ARROWS or (len(uses) > 1 and (tail.title or head.title)):
             graph.edge(ids[tail], ids[head], f"<{text(f' ×{len(uses):,} ', 'faint', 10)}>", **style)
         else:
@@ -36,6 +43,13 @@ def graph_source(view: View, direction: str | None = None, labels: bool = False)
                 graph.edge(ids[tail], ids[head], **style)
     graph.attr(label=f"<{stack([text(' '), _legend(view), *_caption(view)])}>")
     return graph.source
+
+
+def _stands_beside(tail: Box, head: Box, view: View) -> bool:
+    """A leaf one rank before its op would keep one layer from ending before the next begins."""
+    if tail.title or tail.entries[0].op or tail.layers != head.layers:
+        return False
+    return bool(head.layers) or any(view.box_of[o].layers for o in head.entries[-1].operands)
 
 
 def box_ids(view: View) -> dict[Box, str]:
@@ -46,26 +60,29 @@ def _longest_chain(view: View) -> int:
     lengths = dict.fromkeys(view.boxes, 1)
     for tail, head in view.arrows():
         lengths[head] = max(lengths[head], lengths[tail] + 1)
-    return max(lengths.values())
+    return max(lengths.values(), default=0)
 
 
 def _add_boxes(
-    graph: graphviz.Digraph, boxes: list[Box], ids: dict[Box, str], labels: bool, depth: int
+    graph: graphviz.Digraph,
+    boxes: list[Box],
+    ids: dict[Box, str],
+    contents: dict[Box, str],
+    depth: int,
 ) -> None:
     inside: dict[Layer, list[Box]] = {}
     for box in boxes:
         if len(box.layers) > depth:
             inside.setdefault(box.layers[depth], []).append(box)
         else:
-            lines = _folded_lines(box, labels) if box.title else _lines(box.entries[0], labels)
             role = "folded" if box.title else box.entries[0].role
-            graph.node(ids[box], f"<{stack(lines)}>", id=ids[box], **_outline(role))
+            graph.node(ids[box], f"<{contents[box]}>", id=ids[box], **_outline(role))
     for layer, members in inside.items():
         with graph.subgraph(name=f"cluster_{ids[members[0]]}_{depth}") as frame:
             frame.attr(label=f"<{text(shortened(layer.title), 'faint', 13, bold=True)}>")
             frame.attr(style="rounded,filled", labelloc="t", labeljust="l", margin="10")
             frame.attr(fillcolor=COLOURS["layer"], color=COLOURS["layer-line"])
-            _add_boxes(frame, members, ids, labels, depth + 1)
+            _add_boxes(frame, members, ids, contents, depth + 1)
 
 
 def _outline(role: str) -> dict[str, str]:
@@ -83,29 +100,37 @@ def _outline(role: str) -> dict[str, str]:
     }
 
 
-def _lines(entry: Entry, labels: bool) -> list[str]:
-    if not entry.label:
-        return [text("constant" if entry.value is None else number(entry.value))]
+def _is_spelled_out(entry: Entry, view: View) -> bool:
+    is_ordered = entry.op is not None and entry.op.name in _ORDERED_OPS
+    return is_ordered and len(entry.operands) == 2 and not view.box_of[entry].title
+
+
+def _content(box: Box, view: View, labels: bool) -> str:
+    entry = box.entries[-1]
+    if not (entry.label or box.title):
+        return stack([text(_signed(number(entry.value)))])
     name = shortened(entry.label if labels else entry.name)
-    titles = [title for title in (name, _op_text(entry)) if title] or [entry.role]
-    lines = [text(titles[0], size=14, bold=True), *(text(title, size=13) for title in titles[1:])]
-    details = [shape_text(entry.shape) if entry.shape else "", entry.note]
+    shape = shape_text(entry.shape) if entry.shape else ""
+    if box.title:
+        lines = _folded_lines(box)
+        details = [" ".join(filter(None, ["result", name, shape]))]
+    else:
+        op = shortened(entry.op.name) if entry.op else ""
+        titles = [title for title in (name, op) if title] or [entry.role]
+        lines = [text(titles[0], size=14, bold=True), *(text(t, size=13) for t in titles[1:])]
+        details = [shape, entry.note]
+        if _is_spelled_out(entry, view):
+            a, b = (o.label or _signed(number(o.value)) for o in entry.operands)
+            details.insert(0, shortened(f"{a} {_ORDERED_OPS[op]} {b}"))
     lines += [text(detail, "faint", 10) for detail in details if detail]
-    return lines if entry.value is None else [*lines, _numbers(entry)]
+    return stack(lines if entry.value is None else [*lines, _numbers(entry)])
 
 
-def _op_text(entry: Entry) -> str:
-    """The op. Where the order of its operands matters, arrows alone would not tell it."""
-    if entry.op is None:
-        return ""
-    if entry.op.name in _ORDERED_OPS and entry.operands:
-        a, b = (o.name or ("▫" if o.label else number(o.value or 0)) for o in entry.operands)
-        if (a, b) != ("▫", "▫") and len(a + b) < 16:
-            return f"{entry.op.name}: {a} {_ORDERED_OPS[entry.op.name]} {b}"
-    return shortened(entry.op.name)
+def _signed(digits: str) -> str:
+    return digits.replace("-", "−")
 
 
-def _folded_lines(box: Box, labels: bool) -> list[str]:
+def _folded_lines(box: Box) -> list[str]:
     used = Counter(entry.op.name for entry in box.entries if entry.op)
     facts = [op if n == 1 else f"{op} ×{n:,}" for op, n in used.most_common(3)]
     if len(used) > 3:
@@ -114,18 +139,14 @@ def _folded_lines(box: Box, labels: bool) -> list[str]:
     lines = [text(shortened(box.title), size=14, bold=True)]
     lines += [text(", ".join(facts), size=11)] if facts else []
     lines += [text(counted(size, "parameter"), "parameter-line", 11)] if size else []
-    last = box.entries[-1]
-    name = shortened(last.label if labels else last.name)
-    gives = " ".join(filter(None, ["ends in", name, shape_text(last.shape)]))
-    lines.append(text(gives, "faint", 10))
-    return lines if last.value is None else [*lines, _numbers(last)]
+    return lines
 
 
 def cell_texts(array: Any) -> list[str]:
     """What a box shows of an array: its elements, or its statistics."""
-    if is_small(np.shape(array)):
-        return [number(x, 3 if np.ndim(array) else 4) for x in np.ravel(array)]
-    return statistics(array)
+    if not is_small(np.shape(array)):
+        return [f" {_signed(x)} " for x in statistics(array)]
+    return [f" {_signed(number(x, 3 if np.ndim(array) else 4))} " for x in np.ravel(array)]
 
 
 def _numbers(entry: Entry) -> str:
@@ -134,10 +155,10 @@ def _numbers(entry: Entry) -> str:
     if entry.grad is not None:
         shown.append(("grad", "gradient", entry.grad))
     columns = [
-        [cell(text(f" {x} ".replace("-", "−"), colour), align="right") for x in cell_texts(array)]
+        [cell(text(x, colour), align="right") for x in cell_texts(array)]
         for _, colour, array in shown
     ]
-    heads = [text(f"{word} ", "faint", 9) for word, _, _ in shown]
+    heads = [text(f" {word} ", "faint", 9) for word, _, _ in shown]
     if is_small(entry.shape) and len(entry.shape) == 2 and entry.shape[1] > 1:
         width, rows = entry.shape[1], []
         for head, cells in zip(heads, columns, strict=True):
@@ -160,7 +181,7 @@ def _legend(view: View) -> str:
         if role in roles
     ]
     if any(entry.grad is not None for entry in entries):
-        keys.append(cell(text("grad: the gradient from the backward pass", "gradient", 11)))
+        keys.append(cell(text("grad: its gradient in the backward pass", "gradient", 11)))
     return table([keys], cellspacing=6, cellpadding=3) if keys else text(" ")
 
 
@@ -171,8 +192,9 @@ def _caption(view: View) -> list[str]:
             f"{len(view.box_of):,} nodes in {len(view.boxes):,} boxes, with a budget of "
             f"max_nodes={view.budget:,}. Folded: {' and '.join(view.folded)}."
         )
-    only, *others = view.box_of
-    if not others and only.value is not None and not only.requires_grad:
+    if len(view.box_of) == 1 and any(
+        e.value is not None and not e.requires_grad for e in view.box_of
+    ):
         lines.append("One box: ops are recorded only for tensors that need a gradient.")
         lines.append("Give an input requires_grad=True, and compute outside no_grad().")
     return [text(line, "faint", 11) for line in lines]

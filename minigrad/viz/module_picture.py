@@ -3,8 +3,7 @@
 import itertools
 
 from minigrad import nn
-from minigrad.viz.folding import counted
-from minigrad.viz.numerals import shape_text
+from minigrad.viz.numerals import counted, shape_text
 from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
 
 MOST_IN_A_ROW = 5

@@ -15,7 +15,7 @@ from minigrad.viz.entries import Entry, Layer, Role
 
 LONGEST_LIST_SEARCHED = 1000
 MOST_INPUTS_MATCHED = 100
-_LETTERS = {"weight": "W", "bias": "b"}
+_LETTERS = {"weight": "W", "bias": "b", "q": "q", "r": "r"}
 _LOSSES = (ops.squared_error, ops.cross_entropy, ops.binary_cross_entropy)
 _IN_NO_LAYER = leaf(0.0)  # asked about this node, a layer's naming function gives a bare "q"
 
@@ -90,7 +90,8 @@ class Namer:
         if callable(node._name):
             path, word = entry.layers[-1].path if entry.layers else "", node._name(_IN_NO_LAYER)
         if word:
-            entry.symbol = None if names else (_LETTERS.get(word, word), path)
+            if word in _LETTERS and not names:
+                entry.symbol = _LETTERS[word], path
             names.append(_joined(path, word))
             if word == "q" and node._scope and getattr(node._scope[0], "activation", 0) is None:
                 names.append(_joined(path, "r"))
@@ -128,15 +129,16 @@ def give_labels(entries: list[Entry]) -> None:
     """Formulas need a name for everything, and no name twice: "v1", "h#1", "h#2"."""
     taken = {name for entry in entries for name in (entry.name, *entry.aliases)}
     targets = {entry.operands[1] for entry in entries if entry.op in _LOSSES}
-    counts: Counter[str] = Counter()
+    counters = {stem: itertools.count(1) for stem in "vpc"}
 
     def fresh(stem: str) -> str:
-        counts[stem] += 1
-        return fresh(stem) if f"{stem}{counts[stem]}" in taken else f"{stem}{counts[stem]}"
+        return next(name for n in counters[stem] if (name := f"{stem}{n}") not in taken)
 
     for entry in entries:
         if entry.name:
             entry.label = entry.name
+            if entry.plain in taken and entry.plain not in (entry.name, *entry.aliases):
+                entry.symbol = None  # the user has a "b1" too
         elif entry.role is Role.INPUT:
             entry.label = "target" if entry in targets else "input"
         elif entry is entries[-1] and "L" not in taken:
@@ -150,6 +152,6 @@ def give_labels(entries: list[Entry]) -> None:
     for entry in entries:
         if entry.label and uses[entry.label] > 1:
             seen[entry.label] += 1
-            letter, subscript = entry.symbol or (entry.label, "")
-            entry.symbol = letter, f"{subscript}#{seen[entry.label]}"
+            if entry.symbol:
+                entry.symbol = entry.symbol[0], f"{entry.symbol[1]}#{seen[entry.label]}"
             entry.label += f"#{seen[entry.label]}"

@@ -7,13 +7,12 @@ import graphviz
 import numpy as np
 
 from minigrad import nn
-from minigrad.viz.folding import counted
-from minigrad.viz.numerals import number
+from minigrad.viz.numerals import counted, number
 from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
 
 MOST_NEURONS = 10  # of a wider layer, the first four and the last four are drawn
 MOST_LAYERS = 12
-_COLUMN, _ROW = 170, 50  # distances, in points
+_COLUMN, _ROW = 200, 48  # distances, in points
 
 
 @dataclass
@@ -67,12 +66,14 @@ def network_source(columns: list[Column]) -> str:
         after = shortened(", ".join(filter(None, column.after)))
         graph.node(f"title{k}", f"<{stack([*lines, text(after)])}>", pos=_at(k, top + 32))
         _add_neurons(graph, k, column, largest)
+    is_crowded = max(map(len, blocks)) > 30
     for k, block in enumerate(blocks):
         for (i, j), weight in sorted(block.items(), key=lambda item: abs(item[1])):
             strength = _strength(weight, largest)
+            width = (0.4 + 4 * strength) * (0.6 if is_crowded else 1)
             graph.edge(
                 f"n{k}_{j}", f"n{k + 1}_{i}", color=_colour(weight, 0.3 + 0.65 * strength),
-                penwidth=f"{0.4 + 3.4 * strength:.2f}", tooltip=f"weight[{i}, {j}] = {number(weight)}",
+                penwidth=f"{width:.2f}", tooltip=f"weight[{i}, {j}] = {number(weight)}",
             )  # fmt: skip
     graph.attr(label=f"<{_legend(largest, columns)}>")
     return graph.source
@@ -90,8 +91,8 @@ def _add_neurons(graph: graphviz.Digraph, k: int, column: Column, largest: float
     for row, i in enumerate(column.rows):
         place = _at(k, ((len(column.rows) - 1) / 2 - row) * _ROW)
         if i is None:
-            more = text(f"{column.size - 8:,} more", "faint", 11)
-            graph.node(f"gap{k}", f"<{stack([more], bgcolor='white')}>", pos=place)
+            more = [text(words, "faint", 11) for words in (f"{column.size - 8:,}", "more")]
+            graph.node(f"gap{k}", f"<{stack(more)}>", pos=place)
             continue
         fill = COLOURS["computed" if k else "input"]
         if bias is not None:
@@ -124,7 +125,7 @@ def _legend(largest: float, columns: list[Column]) -> str:
     for sign in ("positive", "negative"):
         line = table([[cell("", bgcolor=COLOURS[sign], width=24, height=4, fixedsize="true")]])
         keys += [cell(line), cell(text(f"{sign} weight  ", size=11))]
-    lines = [f"The widest line is {number(largest, 3)}. A neuron's shade is its bias."]
+    lines = [f"The widest line stands for ±{number(largest, 3)}. A neuron's shade is its bias."]
     if any(
         column.dense and not np.isfinite(column.dense.weight.numpy()).all() for column in columns
     ):

@@ -31,7 +31,9 @@ def statistics(array: Any, digits: int = 3) -> list[str]:
     array = np.asarray(array)
     if not array.size:
         return ["-"] * len(STATISTICS)
-    found = array.mean(dtype=float), array.std(dtype=float), array.min(), array.max()
+    low, high = float(array.min()), float(array.max())
+    scale = max(-low, high) or 1.0  # the squares of a vanishing gradient would underflow
+    found = array.mean(dtype=float), np.divide(array, scale, dtype=float).std() * scale, low, high
     return [number(x, digits) for x in found]
 
 
@@ -51,6 +53,12 @@ def shape_text(shape: tuple[int, ...]) -> str:
     return str(tuple(shape))
 
 
+def counted(n: Any, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * bool(n != 1)}"
+
+
 def printable(text: str) -> str:
     """`text` with line breaks and other control characters spelled out."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -27,6 +27,7 @@ COLOURS = {
 FORMATS = ("svg", "png", "pdf", "dot", "gv")
 LONGEST_NAME = 80
 _PNG_DPI, _PNG_LONGEST_SIDE = 144, 16_000  # Cairo cannot go past 32,767 pixels
+_FONT = "Arial,Helvetica,Liberation Sans,sans-serif"  # the first three have the same widths
 _graphviz_lock = threading.Lock()  # its parser and layouts keep global state
 
 
@@ -82,7 +83,7 @@ def write(path: Path, content: bytes) -> Path:
 
 
 def new_graph(**attributes: str) -> graphviz.Digraph:
-    font = {"fontname": "Helvetica", "fontsize": "12", "fontcolor": COLOURS["ink"]}
+    font = {"fontname": _FONT, "fontsize": "12", "fontcolor": COLOURS["ink"]}
     return graphviz.Digraph(
         "minigrad",
         graph_attr={**font, "pad": "0.2", "labelloc": "b", **attributes},

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from minigrad import leaves, release
-from minigrad.graph import Family, Node, value_of
+from minigrad.graph import Family, Node, read, value_of
 from minigrad.nn import Buffer, Parameter
+from minigrad.program import Program, Var
 from minigrad.tensor import Tensor
 from minigrad.viz.entries import Entry, Layer, Remembered, Role
 from minigrad.viz.names import Namer, caller_variables, give_labels
@@ -36,7 +37,7 @@ class Snapshot:
                 found.setdefault(name, []).append(entry)
         aliased: dict[str, list[Entry]] = {}
         for entry in self.entries:
-            for alias in set(entry.aliases):
+            for alias in {*entry.aliases, entry.plain} - {""}:
                 aliased.setdefault(alias, []).append(entry)
         return aliased | found
 
@@ -71,15 +72,20 @@ class Snapshot:
         return found[0]
 
 
-def take_snapshot(root: Tensor, variables: dict[str, Any] | None = None) -> Snapshot:
-    """Everything that `root` was computed from, with the gradients that it holds now."""
+def refuse_jitted(root: Tensor) -> None:
     if root._op is None and root._cut == "jit":
         raise ValueError(
             "This tensor came out of a jitted call, which keeps no graph. Draw or explain the "
             "result of the plain call, or draw the compiled program: mg.draw(step.program)."
         )
+
+
+def take_snapshot(root: Tensor) -> Snapshot:
+    """Everything that `root` was computed from, with the gradients that it holds now."""
+    refuse_jitted(root)
+    read(root, "drawing or explaining")
     nodes = all_nodes(root)
-    namer = Namer(nodes, caller_variables() if variables is None else variables)
+    namer = Namer(nodes, caller_variables())
     # A leaf keeps its gradient from pass to pass. It belongs here if a pass came this way.
     reached = {id(o) for node in nodes if node._grad is not None for o in node._operands}
     entries, by_order, used = [], dict[int, Entry](), set()
@@ -110,6 +116,32 @@ def take_snapshot(root: Tensor, variables: dict[str, Any] | None = None) -> Snap
         by_order[node._order] = entry
     namer.name_copies(entries)
     return Snapshot(entries, by_order)
+
+
+def program_entries(program: Program) -> list[Entry]:
+    """A program has shapes and dtypes, but no values."""
+    entries: list[Entry] = []
+    known: dict[Var, Entry] = {}
+
+    def add(var: Var, role: Role, **fields: Any) -> Entry:
+        note = f"{var.dtype}{', an output' * (var in outputs)}"
+        entries.append(Entry(role, var.shape, name=var.name or "", note=note, **fields))
+        return entries[-1]
+
+    def operand(var: Var) -> Entry:
+        if var not in known and not var.shape:  # a number is drawn beside each use
+            return add(var, Role.CONSTANT, value=var.constant)
+        return known.get(var) or known.setdefault(var, add(var, Role.CONSTANT))
+
+    outputs = set(program.outputs)
+    known.update({var: add(var, Role.INPUT) for var in program.inputs})
+    for step in program.instructions:
+        operands = tuple(map(operand, step.operands))
+        known[step.out] = add(step.out, Role.COMPUTED, op=step.op, operands=operands)
+    for var in program.outputs:
+        operand(var)
+    give_labels(entries)
+    return entries
 
 
 def all_nodes(root: Node) -> list[Node]:

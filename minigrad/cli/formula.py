@@ -1,0 +1,217 @@
+"""Turns a formula, as people type it, into a graph. Only the syntax listed here is ever run."""
+
+import ast
+import difflib
+import keyword
+import math
+import operator
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+from minigrad import ops
+from minigrad.tensor import Tensor, as_tensor
+
+LONGEST = 5000  # characters, of the formula and of the values
+DEEPEST = 150  # operations, one inside the other
+
+_SIGNS = str.maketrans(
+    {"^": "**", "÷": "/", "π": " pi ", "√": " sqrt", "\n": " "}
+    | dict.fromkeys("×·⋅∗", "*")
+    | dict.fromkeys("−–—", "-")
+    | {"{": "(", "}": ")", "≤": "<=", "≥": ">=", "≠": "!="}
+)
+_NAME = r"[^\W\d]\w*"
+_CONSTANTS = {"pi": math.pi, "e": math.e}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.Pow: operator.pow, ast.MatMult: operator.matmul, ast.USub: operator.neg,
+    ast.UAdd: operator.pos, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
+    ast.GtE: operator.ge, ast.Eq: operator.eq, ast.NotEq: operator.ne,
+}  # fmt: skip
+_ARGUMENT_COUNTS = {
+    **dict.fromkeys(
+        ["abs", "exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "sigmoid", "relu", "softplus", "softmax", "log_softmax", "logsumexp", "sum", "mean", "prod", "max", "min"], 1
+    ),
+    **dict.fromkeys(["maximum", "minimum", "power", "dot", "matmul", "outer", "squared_error"], 2),
+    "where": 3,
+}  # fmt: skip
+_SYNONYMS = {
+    "ln": "log", "σ": "sigmoid", "asin": "arcsin", "acos": "arccos", "atan": "arctan",
+    "pow": "power",
+}  # fmt: skip
+
+
+@np.errstate(all="ignore")
+def evaluate(formula: str, assignments: str) -> Tensor:
+    """The formula's result, given values such as "w=0.5 x=[1, 2]". Mistakes raise ValueError."""
+    values = _values(_in_python(assignments))
+    formula = _in_python(formula)
+    left_side = re.match(rf"({_NAME})\s*(\([\w\s,]*\))?\s*=(?!=)", formula)
+    tree = _parsed(formula[left_side.end() :] if left_side else formula)
+    _check_names(tree, values)
+    result = _value_of(tree, {**_CONSTANTS, **values})
+    if not (isinstance(result, Tensor) and result.requires_grad):
+        raise ValueError('The formula has nothing to differentiate. Try: "x^2 + 3*x" x=2')
+    result = result if result.op else ops.identity(result)
+    result.name = left_side[1] if left_side else "f" if "y" in values else "y"
+    return result
+
+
+def _in_python(text: str) -> str:
+    if len(text) > LONGEST:
+        raise ValueError(
+            f"That is {len(text):,} characters, and the limit is {LONGEST:,}. For more, build "
+            "the graph in Python and call mg.explain."
+        )
+    # Python reads names in NFKC form, which would turn x² into x2.
+    text = re.sub("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", r"^(\g<0>)", text)
+    return unicodedata.normalize("NFKC", text).translate(_SIGNS).strip()
+
+
+def _values(assignments: str) -> dict[str, Tensor]:
+    stray, *pieces = re.split(rf"({_NAME})\s*=", assignments)
+    if stray.strip():
+        raise ValueError(
+            f"{stray.strip()!r} is not a value. Put the formula in quotes, and write each value "
+            "as name=number, such as x=2."
+        )
+    values = {}
+    for name, text in zip(pieces[::2], pieces[1::2], strict=True):
+        text = text.strip(" ,;")
+        if name in values:
+            raise ValueError(f"{name} is given twice. Keep one of its values.")
+        if not text or ("," in text and text[0] not in "[("):
+            raise ValueError(
+                f"Cannot read {name}={text}. Write a number with a decimal point, {name}=0.5, or "
+                f'a list in brackets, "{name}=[1, 2]".'
+            )
+        value = _value_of(_parsed(text), _CONSTANTS)
+        values[name] = Tensor(value, requires_grad=True, dtype=float, name=name)
+    return values
+
+
+def _parsed(text: str) -> ast.expr:
+    too_deep = ValueError(f"The formula is nested more than {DEEPEST} deep. Explain it in parts.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text.strip(), mode="eval").body
+    except SyntaxError as error:
+        if "too many nested" in error.msg:
+            raise too_deep from None
+        raise ValueError(f"Cannot read {text.strip()!r}. {_advice(text, error)}") from None
+    except (RecursionError, MemoryError):  # the parser's own limits
+        raise too_deep from None
+    if "#" in text:  # the parser took the rest for a comment
+        raise ValueError("A formula cannot hold a #. Remove it.")
+    level: list[ast.AST] = [tree]
+    for _ in range(DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise too_deep
+    return tree
+
+
+def _advice(text: str, error: SyntaxError) -> str:
+    for word in re.findall(_NAME, text):
+        if keyword.iskeyword(word):
+            return f"Python reserves the word {word}: choose another name."
+    if "|" in text:
+        return "Write abs(x) for |x|."
+    if spaced := re.search(r"\[[^],]*\d\s+[-\d.]", text):
+        return f"Put commas between the numbers of a list, as in [1, 2], not {spaced[0]}."
+    number = r"(?<![\w.])\d+\.?\d*(?:[eE][-+]?\d+)?"
+    pattern = rf"((?>{number}|{_NAME}(?!\w|\s*\()|\)))\s*({_NAME}|\d+\.?\d*)"
+    if pair := re.search(pattern, text):
+        left, right = pair.groups()
+        if _function_named(left):
+            return f"Write {left}({right}), with parentheses."
+        return f"To multiply, write {left}*{right}."
+    return f"Python says: {error.msg}. A formula looks like tanh(w*x + b)."
+
+
+def _function_named(name: str) -> str | None:
+    name = _SYNONYMS.get(name.lower(), name.lower())
+    return name if name in _ARGUMENT_COUNTS else None
+
+
+def _check_names(tree: ast.expr, values: dict[str, Tensor]) -> None:
+    nodes = list(ast.walk(tree))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    used = [node.id for node in sorted(names, key=lambda n: n.col_offset) if node not in called]
+    missing = [name for name in dict.fromkeys(used) if name not in {**_CONSTANTS, **values}]
+    for name in missing:
+        if len(name) > 1 and set(name) <= set(values):
+            raise ValueError(f"{name} has no value. To multiply, write {'*'.join(name)}.")
+    if missing:
+        example = " ".join(f"{name}=1" for name in missing)
+        raise ValueError(f"No value for {', '.join(missing)}. After the formula, add: {example}")
+    if unused := sorted(set(values) - {node.id for node in names}):
+        raise ValueError(f"The formula does not use {unused[0]}. Check the spelling, or drop it.")
+
+
+def _value_of(node: ast.expr, names: dict[str, Any]) -> Any:
+    """A Tensor, or a Python float where only numbers went in."""
+
+    def computed(function: Callable[..., Any], *parts: ast.expr) -> Any:
+        operands = [_value_of(part, names) for part in parts]
+        if any(isinstance(operand, Tensor) for operand in operands):
+            return function(*operands)
+        return float(function(*map(as_tensor, operands)))  # NumPy gives inf where Python raises
+
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            return float(str(number + 0))  # by way of text, a huge integer is inf
+        case ast.Name(id=name) if name in names:
+            return names[name]
+        case ast.BinOp(ast.Name("e"), ast.Pow(), exponent) if names["e"] is math.e:
+            return computed(mg.exp, exponent)
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+            type(op) in _OPERATORS
+        ):
+            return computed(_OPERATORS[type(op)], left, right)
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return computed(_OPERATORS[type(op)], operand)
+        case ast.List(items) | ast.Tuple(items) if items:
+            rows = [as_tensor(_value_of(item, names)) for item in items]
+            if len({row.shape for row in rows}) > 1:
+                raise ValueError(f"The rows of {ast.unparse(node)} differ in length.")
+            stacked = mg.stack(rows)
+            return stacked if stacked.requires_grad else Tensor(stacked)
+        case ast.Attribute(matrix, "T"):
+            return as_tensor(_value_of(matrix, names)).T
+        case ast.Subscript(vector, ast.Constant(value=int() as i)):
+            array = as_tensor(_value_of(vector, names))
+            if not array.shape or i >= len(array):
+                raise ValueError(f"There is no {ast.unparse(node)}: positions count from 0.")
+            return array[i]
+        case ast.Call(ast.Name(name), arguments, []) if name not in names:
+            return computed(_function(name, len(arguments)), *arguments)
+        case ast.Call(factor, [argument], []) if not isinstance(factor, ast.Attribute):
+            left = ast.unparse(factor)
+            left = left if isinstance(factor, ast.Name | ast.Constant | ast.Call) else f"({left})"
+            raise ValueError(f"To multiply, write {left}*({ast.unparse(argument)}).")
+        case ast.BinOp(op=ast.BitOr()):
+            raise ValueError("Write abs(x) for |x|.")
+    raise ValueError(
+        f"Cannot use {ast.unparse(node)!r:.60} here. A formula holds numbers, names, lists, "
+        "+ - * / ^ @, comparisons, and functions such as exp(x)."
+    )
+
+
+def _function(typed: str, count: int) -> Callable[..., Any]:
+    name = _function_named(typed)
+    if name is None:
+        near = difflib.get_close_matches(typed, [*_ARGUMENT_COUNTS, *_SYNONYMS], n=1)
+        choices = f"Choose from {', '.join(_ARGUMENT_COUNTS)}."
+        raise ValueError(f"There is no function {typed}. {f'Try {near[0]}.' if near else choices}")
+    name = f"{name}imum" if name in ("max", "min") and count == 2 else name
+    if count != _ARGUMENT_COUNTS[name]:
+        raise ValueError(f"{typed} takes {_ARGUMENT_COUNTS[name]} argument(s), not {count}.")
+    return getattr(mg, name)

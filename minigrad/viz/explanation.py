@@ -1,0 +1,134 @@
+"""`explain`: a backward pass, step by step, with the user's own names and numbers."""
+
+import html
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from minigrad import ops
+from minigrad.graph import Node, value_of
+from minigrad.tensor import Tensor, seed_for
+from minigrad.viz import explorer, paths
+from minigrad.viz.by_hand import Code, code_for
+from minigrad.viz.entries import Remembered
+from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
+from minigrad.viz.graph_picture import graph_source
+from minigrad.viz.names import caller_variables
+from minigrad.viz.notation import Latex, Notation
+from minigrad.viz.picture import FORMATS, Picture, write
+from minigrad.viz.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
+from minigrad.viz.steps import Link, Step, run_pass, steps_of
+from minigrad.viz.transcript import as_latex, as_text
+
+MOST_NODES = 50_000
+MOST_BYTES = 4 * 2**30  # every step keeps its contribution and its running total
+
+
+class Explanation:
+    """What `mg.explain` gives. Print it, or let a notebook show it as a page to step through.
+
+    `steps` lists the steps, and `explanation["0.q"].grad` is a gradient by name.
+    """
+
+    def __init__(self, snapshot: Snapshot, links: list[Link], fold: Fold, max_nodes: int) -> None:
+        self._snapshot, self._links = snapshot, links
+        self._view = fold_graph(snapshot.entries, fold, max_nodes)
+        root = snapshot.root
+        if len(root.label) > 2 and "L" not in snapshot:
+            root.symbol = "L", ""
+        self._notation = Notation(root)
+        self.steps: list[Step] = steps_of(root, links, self._notation)
+
+    def __getitem__(self, key: str | Tensor) -> Tensor:
+        return Remembered(self._snapshot.find(key))
+
+    def __contains__(self, key: str | Tensor) -> bool:
+        return key in self._snapshot
+
+    def why(self, key: str | Tensor) -> paths.Why:
+        """A gradient split by the paths it came along, or the reason that it is zero or None."""
+        snapshot = self._snapshot
+        if isinstance(key, Node) and key not in snapshot:
+            variables = (name for name, value in caller_variables().items() if value is key)
+            name = key.name or next(variables, "This tensor")
+            later = (entry for order, entry in snapshot.by_order.items() if order > key._order)
+            return paths.outside_graph(name, key, snapshot.root, list(later))
+        entry = snapshot.find(key)
+        if entry.grad is None:
+            return paths.without_gradient(entry)
+        return paths.split_by_paths(entry, snapshot.root, self._links, self._notation)
+
+    def latex(self) -> str:
+        """Both passes as LaTeX, for a document that loads amsmath."""
+        return as_latex(self._snapshot.entries, self.steps, Latex(self._snapshot.root))
+
+    def code(self) -> Code:
+        """The source of a plain NumPy function that computes the same gradients."""
+        return code_for(self._snapshot.entries)
+
+    def html(self) -> str:
+        """The explorer: one page that needs no network."""
+        return explorer.page(self._view, self.steps)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the explorer (.html), or the graph with these gradients (.svg, .png, .pdf)."""
+        path = Path(path).expanduser()
+        format = path.suffix.lower()[1:]
+        if format in ("html", "htm"):
+            return write(path, self.html().encode())
+        if format not in FORMATS:
+            raise ValueError(
+                f"Cannot tell what to write to {path.name!r}. End the name in .html for the "
+                "explorer, or in .svg, .png, .pdf or .dot for a picture."
+            )
+        return Picture(graph_source(self._view, labels=True)).save(path)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's ids, styles and keys apart from the notebook's.
+        return (
+            f'<iframe srcdoc="{html.escape(self.html())}" title="A backward pass, step by step" '
+            'sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return as_text(self._snapshot.entries, self.steps, self._notation)
+
+
+def explain(
+    loss: Tensor, grad: Any = None, *, fold: Fold = False, max_nodes: int = MAX_NODES
+) -> Explanation:
+    """Run the backward pass from `loss` and keep every step. No `.grad` changes.
+
+    `grad` is as for `backward`. `fold` and `max_nodes` shape the page's graph, as for `draw`.
+    """
+    if not isinstance(loss, Tensor):
+        raise TypeError(
+            f"explain takes a Tensor, not a {type(loss).__name__}. Pass the loss itself, without "
+            ".item() or .numpy(): mg.explain(nn.mse_loss(model(x), y))."
+        )
+    refuse_jitted(loss)
+    seed = value_of(seed_for(loss, grad))
+    _check_size(all_nodes(loss))
+    snapshot = take_snapshot(loss)
+    return Explanation(snapshot, run_pass(loss, seed, snapshot), fold, max_nodes)
+
+
+def _check_size(nodes: list[Node]) -> None:
+    fix = "Explain a smaller batch or a shorter sequence. mg.draw folds a graph of any size."
+    if len(nodes) > MOST_NODES:
+        raise ValueError(
+            f"This graph has {len(nodes):,} nodes; explain takes {MOST_NODES:,}. {fix}"
+        )
+    size = sum(
+        2 * operand._value.nbytes
+        for node in nodes
+        if node._op not in (ops.index, ops.gather)  # their zeros are not written out
+        for operand in node._operands
+        if isinstance(operand, Node) and operand._requires_grad
+    )
+    if size > MOST_BYTES:
+        raise ValueError(
+            f"The steps of this pass could fill {math.ceil(size / 2**30):,} GiB; explain takes "
+            f"{MOST_BYTES // 2**30}. {fix}"
+        )

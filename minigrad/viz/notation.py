@@ -1,0 +1,232 @@
+"""Writes a formula as plain text, LaTeX or MathML. An op without a notation is `name(args)`."""
+
+import functools
+import html
+import re
+import string
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.viz.entries import Entry, plain_symbol
+from minigrad.viz.numerals import in_brief, is_small, number, printable, shape_text
+from minigrad.viz.terms import Term
+
+MOST_ARGUMENTS = 6
+# How tightly a form binds. An argument that binds less than its place needs gets parentheses.
+COMPARISON, SUM, SIGN, MATMUL, PRODUCT, FRACTION, POWER, ATOM = range(8)
+
+
+class Form(NamedTuple):
+    text: str
+    latex: str
+    mathml: str
+    binds: int = ATOM
+    needs: tuple[int, ...] = (0, 0)
+    typeset: tuple[int, tuple[int, ...]] | None = None  # both, where a bar or a raised line helps
+
+
+def _infix(text: str, latex: str, sign: str, binds: int, *needs: int) -> Form:
+    return Form(f"@0 {text} @1", f"@0 {latex} @1", f"@0<mo>{sign}</mo>@1", binds, needs)
+
+
+def _comparison(text: str, latex: str, sign: str) -> Form:
+    return _infix(text, latex, sign, COMPARISON, SUM, SUM)
+
+
+FORMS = {
+    "add": _infix("+", "+", "+", SUM, SUM, MATMUL),
+    "add_bias": _infix("+", "+", "+", SUM, SUM, MATMUL),
+    "subtract": _infix("-", "-", "−", SUM, SUM, MATMUL),
+    "multiply": _infix("*", r"\cdot", "⋅", PRODUCT, PRODUCT, FRACTION),
+    "multiply arrays": _infix("*", r"\odot", "⊙", PRODUCT, PRODUCT, FRACTION),
+    "matmul": Form("@0 @ @1", r"@0\,@1", "@0<mspace width='.2em'></mspace>@1", MATMUL, (FRACTION,) * 2),
+    "equal": _comparison("==", "=", "="),
+    "not_equal": _comparison("!=", r"\ne", "≠"),
+    "less": _comparison("<", "<", "&lt;"),
+    "less_equal": _comparison("<=", r"\le", "≤"),
+    "greater": _comparison(">", ">", "&gt;"),
+    "greater_equal": _comparison(">=", r"\ge", "≥"),
+    "negative": Form("-@0", "-@0", "<mo>−</mo>@0", SIGN, (PRODUCT,)),
+    "divide": Form(
+        "@0 / @1", r"\frac{@0}{@1}", "<mfrac>@0@1</mfrac>", PRODUCT, (PRODUCT, POWER),
+        (FRACTION, (0, 0)),
+    ),
+    "power": Form(
+        "@0^@1", "{@0}^{@1}", "<msup>@0@1</msup>", POWER, (ATOM, ATOM), (POWER, (ATOM, 0))
+    ),
+    "transposed": Form("@0^T", r"{@0}^\top", "<msup>@0<mtext>T</mtext></msup>", POWER, (ATOM,)),
+    "sqrt": Form("sqrt(@0)", r"\sqrt{@0}", "<msqrt>@0</msqrt>"),
+    "abs": Form("abs(@0)", r"\left|@0\right|", "<mo>|</mo>@0<mo>|</mo>"),
+    # The pieces that other terms are built from.
+    "parentheses": Form("(@0)", r"\left(@0\right)", "<mo>(</mo>@0<mo>)</mo>"),
+    "call": Form("@0@1", r"@0\!@1", "@0@1"),
+    "list": Form("@0, @1", r"@0,\ @1", "@0<mo>,</mo>@1"),
+    "subscript": Form("@0@1", "{@0}_{@1}", "<msub>@0@1</msub>"),
+    "slope": Form(
+        "d@0/d@1", r"\frac{\partial @0}{\partial @1}",
+        "<mfrac><mrow><mi>∂</mi>@0</mrow><mrow><mi>∂</mi>@1</mrow></mfrac>", FRACTION,
+    ),
+    "share": Form(
+        "(@0 @1)", r"\left(@0\right)_{@1}", "<msub><mrow><mo>(</mo>@0<mo>)</mo></mrow>@1</msub>"
+    ),
+}  # fmt: skip
+
+
+class Notation:
+    """Plain text. The typeset notations change only how words and numbers are written."""
+
+    language = "text"
+    delta = "delta"
+
+    def __init__(self, loss: Entry) -> None:
+        self.loss = loss  # the L in dL/dw
+
+    def write(self, term: Term, needs: int = 0) -> str:
+        written, binds = self._written(term)
+        return self.fill("parentheses", written) if binds < needs else written
+
+    def fill(self, form: str, *parts: str) -> str:
+        pieces = re.split(r"@(\d)", getattr(FORMS[form], self.language))
+        pieces[1::2] = [parts[int(place)] for place in pieces[1::2]]
+        return "".join(pieces)
+
+    def _written(self, term: Term) -> tuple[str, int]:
+        form, entry = term.form, term.entry
+        if form == "number":
+            digits = "" if term.shape else number(term.value)
+            return self.array(term.value), SIGN if "-" in digits or "e" in digits else ATOM
+        if form == "words":
+            return self.words(term.name), ATOM
+        if entry is not None:
+            if form == "gradient" and entry.symbol and entry.is_before_activation:
+                return self.subscripted(self.delta, entry.symbol[1]), ATOM
+            if form == "symbol":
+                return self.symbol(entry), ATOM
+            above = self.variable(term.args[0].entry if term.args else self.loss)
+            return self.fill("slope", above, self.variable(entry)), FRACTION
+        if form == "share":
+            return self.fill("share", self.write(term.args[0]), self.words(term.name)), ATOM
+        if form == "index":
+            picked = self.write(term.args[0], ATOM), self.words(_key(term.params["key"]))
+            return self.fill("call", *picked), ATOM
+        if form == "multiply" and all(arg.shape for arg in term.args):
+            form = "multiply arrays"
+        if form == "call" or form not in FORMS:
+            return self._call(term), ATOM
+        style = FORMS[form]
+        binds, needs = (self.language != "text" and style.typeset) or (style.binds, style.needs)
+        return self.fill(form, *map(self.write, term.args, needs)), binds
+
+    def _call(self, term: Term) -> str:
+        parts = [self.write(arg) for arg in term.args[:MOST_ARGUMENTS]]
+        if len(term.args) > MOST_ARGUMENTS:
+            parts.append(self.words(f"{len(term.args) - MOST_ARGUMENTS:,} more"))
+        parts += map(self.words, _settings(term))
+        inside = functools.reduce(functools.partial(self.fill, "list"), parts)
+        return self.fill("call", self.words(term.name), self.fill("parentheses", inside))
+
+    def symbol(self, entry: Entry) -> str:
+        letter, subscript = entry.symbol or (entry.label, "")
+        return self.subscripted(self.name(letter), subscript)
+
+    def variable(self, entry: Any) -> str:
+        """A symbol after the d of a derivative."""
+        written = self.symbol(entry)
+        return written if self.language != "text" or written.isidentifier() else f"({written})"
+
+    def subscripted(self, base: str, subscript: str) -> str:
+        if self.language == "text":
+            return plain_symbol(base, printable(subscript))
+        return self.fill("subscript", base, self.words(subscript)) if subscript else base
+
+    def name(self, name: str) -> str:
+        return printable(name)
+
+    def words(self, words: str) -> str:
+        return printable(words)
+
+    def array(self, value: Any) -> str:
+        return in_brief(value)
+
+
+class Latex(Notation):
+    """It needs the amsmath package."""
+
+    language = "latex"
+    delta = r"\delta"
+    _ESCAPES = str.maketrans(
+        {c: f"\\{c}" for c in "#$%&_{}"}
+        | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+        | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    )
+
+    def name(self, name: str) -> str:
+        return name if len(name) == 1 and name in string.ascii_letters else self.words(name)
+
+    def words(self, words: str) -> str:
+        return (
+            words if words.isdecimal() else rf"\text{{{printable(words).translate(self._ESCAPES)}}}"
+        )
+
+    def array(self, value: Any) -> str:
+        if not is_small(np.shape(value)):
+            return self.words(f"an array of shape {shape_text(value.shape)}")
+        if np.ndim(value):
+            rows = r" \\ ".join(" & ".join(map(self.array, row)) for row in _rows(value))
+            return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
+        digits, _, exponent = number(value).partition("e")
+        digits = digits.replace("inf", r"\infty").replace("nan", r"\text{NaN}")
+        return rf"{digits} \times 10^{{{exponent}}}" if exponent else digits
+
+
+class MathML(Notation):
+    """Browsers typeset it themselves."""
+
+    language = "mathml"
+    delta = "<mi>δ</mi>"
+
+    def fill(self, form: str, *parts: str) -> str:
+        return f"<mrow>{super().fill(form, *parts)}</mrow>"
+
+    def name(self, name: str) -> str:
+        return f"<mi>{html.escape(printable(name))}</mi>"
+
+    def words(self, words: str) -> str:
+        return f"<mtext>{html.escape(printable(words))}</mtext>"
+
+    def array(self, value: Any) -> str:
+        if not is_small(np.shape(value)):
+            return self.words(f"an array of shape {shape_text(value.shape)}")
+        if np.ndim(value):
+            rows = ("".join(f"<mtd>{self.array(x)}</mtd>" for x in row) for row in _rows(value))
+            return f"<mtable>{''.join(f'<mtr>{row}</mtr>' for row in rows)}</mtable>"
+        return f"<mn>{number(value).replace('-', '−').replace('inf', '∞')}</mn>"
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    """A vector is a column."""
+    return array.reshape(len(array), -1)
+
+
+def _settings(term: Term) -> Iterator[str]:
+    """The parameters that a reader needs."""
+    for key, setting in term.params.items():
+        if key == "axis" and isinstance(setting, tuple):
+            if len(setting) < len(term.args[0].shape):
+                yield f"axis={setting[0] if len(setting) == 1 else setting}"
+        elif key == "keys":
+            yield f"at {', '.join(map(_key, setting[:MOST_ARGUMENTS]))}"
+        elif key not in ("keepdims", "bounds"):
+            yield f"{key}={setting!s:.40}"
+
+
+def _key(key: Any) -> str:
+    def part(item: Any) -> str:
+        if not isinstance(item, slice):
+            return "..." if item is Ellipsis else str(item)
+        ends = ("" if end is None else str(end) for end in (item.start, item.stop, item.step))
+        return ":".join(ends).removesuffix(":")
+
+    return f"[{', '.join(map(part, key if isinstance(key, tuple) else (key,)))}]"

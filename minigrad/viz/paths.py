@@ -1,0 +1,178 @@
+"""`why`: a gradient split by the paths that it came along, or the reason that there is none.
+
+Rules are linear in the gradient. So sending one path's part through them alone gives exactly
+that path's contribution.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import masks, ops
+from minigrad.backward import fit_shape
+from minigrad.graph import Family, Node
+from minigrad.handover import read_only
+from minigrad.viz.entries import Entry
+from minigrad.viz.notation import Notation
+from minigrad.viz.numerals import counted, in_brief, printable
+from minigrad.viz.steps import Link
+from minigrad.viz.terms import Term
+
+MOST_PATHS = 16  # at each node, only this many of the largest are followed further
+_LONGEST_ROUTE = 12
+_NOT_REQUIRED = {
+    "detach": "It came through detach(), which lets no gradient back.",
+    "no_grad": "It was computed under no_grad(), which records nothing.",
+    "jit": "It came out of a jitted call, which keeps no graph.",
+    "": "It does not ask for one: create it with requires_grad=True.",
+}
+
+
+class Path(NamedTuple):
+    names: tuple[str, ...]  # from the loss back to the tensor
+    contribution: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class Why:
+    """`paths`, largest first, and `rest` add up to `gradient`. `reason` explains zeros or None."""
+
+    heading: str
+    gradient: np.ndarray | None = None
+    reason: str = ""
+    paths: tuple[Path, ...] = ()
+    rest: np.ndarray | None = None  # of the paths that are not listed
+
+    def __repr__(self) -> str:
+        lines = [self.heading]
+        for names, contribution in self.paths:
+            if len(names) > _LONGEST_ROUTE:
+                names = (*names[:5], f"({len(names) - 10:,} more)", *names[-5:])
+            lines.append(f"  {printable(' -> '.join(names))}: {in_brief(contribution)}")
+        if self.rest is not None:
+            lines.append(f"  all other paths: {in_brief(self.rest)}")
+        return "\n".join(filter(None, [*lines, self.reason]))
+
+
+@np.errstate(all="ignore")
+def split_by_paths(target: Entry, root: Entry, links: list[Link], notation: Notation) -> Why:
+    between = {target}
+    for link in reversed(links):
+        if link.target in between:
+            between.add(link.source)
+    links = [link for link in links if link.target in between]
+
+    # A route is (its last entry, the route before it), so that extending one copies nothing.
+    routes: dict[Entry, list[tuple[float, Any, Any]]] = {root: [(0.0, root.grad, (root, None))]}
+    counts = {root: 1}
+    last_use = {link.source: link for link in links}
+    for link in links:
+        found = routes.get(link.target, [])
+        for _, g, route in routes[link.source]:
+            part = _through(link, g)
+            found.append((_size(part), part, (link.target, route)))
+        routes[link.target] = heapq.nlargest(MOST_PATHS, found, key=lambda route: route[0])
+        counts[link.target] = counts.get(link.target, 0) + counts[link.source]
+        if last_use[link.source] is link:
+            del routes[link.source], counts[link.source]
+
+    paths = tuple(Path(_names(route), read_only(part)) for _, part, route in routes[target])
+    count, rest = counts[target], None
+    if count > len(paths):
+        rest = read_only(target.grad - sum(path.contribution for path in paths))
+    many = counted(count, "path") if count < 10**12 else f"about 10^{math.log10(count):.0f} paths"
+    left_side = notation.write(Term("derivative", entry=target))
+    heading = f"{left_side} = {in_brief(target.grad)}, along {many}:"
+    return Why(
+        heading, read_only(target.grad), _reason_for_zeros(target, links, paths), paths, rest
+    )
+
+
+def _through(link: Link, g: Any) -> Any:
+    source, op = link.source, link.source.op
+    assert op is not None
+    operands = () if op.variadic else source.saved
+    part = ops.dense(op.rules[link.position](g, source.value, *operands, **source.params))
+    return fit_shape(masks.silence(op, part, link.mask), link.target.shape)
+
+
+def _size(part: Any) -> float:
+    size = float(np.abs(part).sum() if part.shape else abs(part))
+    return math.inf if math.isnan(size) else size
+
+
+def _names(route: Any) -> tuple[str, ...]:
+    names = []
+    while route:
+        entry, route = route
+        names.append(entry.label)
+    return tuple(reversed(names))
+
+
+def _reason_for_zeros(target: Entry, links: list[Link], paths: tuple[Path, ...]) -> str:
+    size = np.size(target.grad)
+    zeros = size - np.count_nonzero(target.grad)
+    if not zeros:
+        return ""
+    if zeros == size and any(path.contribution.any() for path in paths):
+        return "It is zero because the paths cancel."
+    causes = list(dict.fromkeys(filter(None, map(_blockage, reversed(links)))))
+    start = "It is zero" if zeros == size else f"{zeros:,} of its {size:,} elements are zero"
+    return "\n  ".join([f"{start}{':' if causes else '.'}", *causes[:5]])
+
+
+def _blockage(link: Link) -> str:
+    """How a link turned gradient into zeros, if it did."""
+    source, op = link.source, link.source.op
+    assert op is not None
+    arrived, passed = link.g.value, ops.dense(link.from_rule)
+    if op.family is Family.ELEMENTWISE:
+        lost = np.count_nonzero((arrived != 0) & (passed == 0))
+    else:
+        lost = np.size(passed) - np.count_nonzero(passed) if np.any(arrived) else 0
+        if lost < np.size(passed) and np.count_nonzero(arrived) < np.size(arrived):
+            lost = 0  # these zeros may just be those that arrived
+    if not lost:
+        return ""
+    name, operand = printable(source.label), printable(link.target.label)
+    where = f" in {lost:,} of {np.size(passed):,} elements" if np.size(passed) > 1 else ""
+    if op is ops.relu:
+        return f"the ReLU at {name} is {'dead' if lost == np.size(passed) else 'off'}{where}: its input {operand} is not above 0 there."
+    if op in (ops.sigmoid, ops.tanh):
+        return f"the {op.name} at {name} is saturated{where}: {operand} is too far from 0."
+    if op in (ops.where, ops.max, ops.min, ops.maximum, ops.minimum, ops.index, ops.gather):
+        return f"the {op.name} at {name} did not choose {operand}{where}."
+    if op.family is Family.PRODUCT or op is ops.multiply:
+        return f"the {op.name} at {name} multiplies {operand} by zero{where}."
+    return f"the {printable(op.name)} at {name} has slope 0 in {operand}{where}."
+
+
+def without_gradient(entry: Entry) -> Why:
+    """For a tensor that is in the graph."""
+    reason = _NOT_REQUIRED.get(entry.cut, _NOT_REQUIRED[""])
+    if entry.requires_grad:
+        reason = "It is only used where no gradient flows, such as in a condition or an index."
+    elif entry.note == "frozen":
+        reason = "It is frozen: set its requires_grad to True."
+    return Why(f"{printable(entry.label)} has no gradient.", reason=reason)
+
+
+def outside_graph(name: str, tensor: Node, root: Entry, later: list[Entry]) -> Why:
+    """For a tensor that is not. A cut keeps no link to what is behind it, except its array."""
+    heading, loss = f"{printable(name)} has no gradient.", printable(root.label)
+    cuts = [entry for entry in later if entry.cut]
+    if not tensor._requires_grad:
+        return Why(heading, reason=_NOT_REQUIRED.get(tensor._cut or "", _NOT_REQUIRED[""]))
+    for cut in cuts:
+        if cut.cut == "detach" and cut.value is tensor._value:
+            reason = f"It reaches {loss} only through detach(), as {printable(cut.label)}."
+            return Why(heading, reason=reason)
+    reason = f"It is not an input of {loss}: no recorded op leads from it there."
+    ways = {"detach": "came through detach()", "no_grad": "was computed under no_grad()"}
+    for cut in cuts[:5]:
+        way = ways.get(cut.cut, f"came from {cut.cut}, which has no gradient")
+        reason += f"\n  If it went into {printable(cut.label)}: that {way}."
+    return Why(heading, reason=reason)

@@ -1,0 +1,302 @@
+"""The real backward pass, told as steps: each use of a rule, and each sum that follows one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.backward import Edge, backpropagate
+from minigrad.graph import Family, topological_order
+from minigrad.handover import read_only
+from minigrad.tensor import Tensor
+from minigrad.viz.entries import Entry
+from minigrad.viz.notation import Notation
+from minigrad.viz.numerals import counted, is_small, printable, shape_text
+from minigrad.viz.snapshot import Snapshot
+from minigrad.viz.terms import (
+    Term,
+    added,
+    applied,
+    at_element,
+    numeral,
+    rule_term,
+    symbol,
+    with_numbers,
+)
+
+
+@dataclass(eq=False)
+class Link:
+    """What one operand received from one op. Gradients may still be `Patches`."""
+
+    source: Entry
+    position: int
+    mask: Any
+    from_rule: Any
+    contribution: Any
+    earlier: Any  # the operand's total before
+    total: Any
+    siblings: list[Link]  # all that the operand receives, this one among them
+    number: int  # its place among those, from 1
+    g: Term  # the source's gradient
+
+    @property
+    def target(self) -> Entry:
+        return self.source.operands[self.position]
+
+    @cached_property
+    def term(self) -> Term:
+        return rule_term(self.source, self.position, self.g, ops.dense(self.from_rule))
+
+    @property
+    def summed_axes(self) -> tuple[int, ...]:
+        """The axes along which the operand was broadcast."""
+        shape, wide = self.target.shape, self.from_rule.shape
+        padded = (None,) * (len(wide) - len(shape)) + shape[max(0, len(shape) - len(wide)) :]
+        return tuple(i for i, n in enumerate(padded) if n is None or n == 1 != wide[i])
+
+    @property
+    def left_side(self) -> Term:
+        """dL/dx, or the part of it that came this way."""
+        whole = Term("derivative", entry=self.target)
+        if len(self.siblings) == 1:
+            return whole
+        return Term("share", (whole,), name=f"via {self.source.plain}")
+
+
+@dataclass(eq=False, repr=False)
+class Step:
+    """One step of a backward pass. It prints as it does in its explanation.
+
+    `kind` is "start", "rule" (the chain rule through one op, for one operand), "unbroadcast"
+    (the sum over the copies of a broadcast operand) or "meet" (contributions add up).
+    """
+
+    kind: str
+    entry: Entry  # whose gradient this step works on
+    notation: Notation
+    link: Link | None = field(default=None)
+
+    @property
+    def node(self) -> str:
+        """The name of the tensor whose gradient is handed on."""
+        return (self.link.source if self._is_along_link and self.link else self.entry).label
+
+    @property
+    def target(self) -> str:
+        """The name of the tensor that receives."""
+        return self.entry.label
+
+    @property
+    def op(self) -> str | None:
+        op = self.link.source.op if self._is_along_link and self.link else None
+        return op.name if op else None
+
+    @property
+    def formula(self) -> str:
+        """The step in symbols."""
+        return " = ".join(map(self.notation.write, self.in_symbols))
+
+    @property
+    def numbers(self) -> str:
+        """The same with numbers; of large arrays, for one element."""
+        return " = ".join(map(self.notation.write, self.in_numbers))
+
+    @property
+    def contribution(self) -> np.ndarray | None:
+        """What this step adds to the total; None if it adds nothing."""
+        if self.kind == "meet" or self._awaits_sum:
+            return None
+        return read_only(ops.dense(self.link.contribution) if self.link else self.entry.grad)
+
+    @property
+    def total(self) -> np.ndarray | None:
+        """All that the target has received once this step is done; None if nothing yet."""
+        if self.link is None:
+            return read_only(self.entry.grad)
+        total = self.link.earlier if self._awaits_sum else self.link.total
+        return None if total is None else read_only(ops.dense(total))
+
+    @property
+    def _is_along_link(self) -> bool:
+        return self.kind in ("rule", "unbroadcast")
+
+    @property
+    def _awaits_sum(self) -> bool:
+        return self.kind == "rule" and self.link is not None and bool(self.link.summed_axes)
+
+    @cached_property
+    def _right_side(self) -> Term:
+        link = self.link
+        if link is None:
+            return numeral(self.entry.grad)
+        if self.kind == "meet":
+            return added([other.left_side for other in link.siblings[:5]], len(link.siblings))
+        if self.kind == "rule":
+            return link.term
+        axes, wide = link.summed_axes, ops.dense(link.from_rule)
+        folded = np.sum(wide, axes, keepdims=len(wide.shape) == len(self.entry.shape))
+        term = link.term if link.term.shape == wide.shape else numeral(wide)
+        return applied(ops.sum, (term,), {"axis": axes}, folded)
+
+    @property
+    def in_symbols(self) -> list[Term]:
+        """The sides of an equation."""
+        link, whole = self.link, Term("derivative", entry=self.entry)
+        sides = [link.left_side if link and self._is_along_link else whole]
+        if self._awaits_sum:
+            sides = [Term("share", (whole,), name="per copy")]
+        elif sides[0].form == "derivative" and self.entry.is_before_activation:
+            sides.insert(0, Term("gradient", entry=self.entry))
+        if link and self.kind == "rule" and _has_one_slope(link):
+            slope = Term("derivative", (symbol(link.source),), self.entry.value, self.entry)
+            g = Term("derivative", entry=link.source, value=link.g.value)
+            sides.append(Term("multiply", (g, slope)))
+        return [*sides, self._right_side]
+
+    @cached_property
+    def in_numbers(self) -> list[Term]:
+        """The sides that continue the equation, or those of one element."""
+        link, term = self.link, self._right_side
+        if link is None:
+            return []
+        result = ops.dense(link.from_rule) if self._awaits_sum else self.contribution
+        if self.kind == "meet":
+            result = self.total
+            shares = [numeral(ops.dense(other.contribution)) for other in link.siblings[:5]]
+            if self.element:
+                shares = [at_element(share, self.element) for share in shares]
+            working = added(shares, len(link.siblings))
+        else:
+            working = at_element(term, self.element) if self.element else with_numbers(term)
+        last = numeral(result[self.element] if self.element else result)
+        return [last] if working.form == "number" else [working, last]
+
+    @cached_property
+    def element(self) -> tuple[int, ...]:
+        """Where arrays are too large to print, the place of the largest result."""
+        link = self.link
+        if link is None:
+            return ()
+        result = self.total if self.kind == "meet" else self.contribution
+        result = ops.dense(link.from_rule) if result is None else result
+        terms = [numeral(result), self._right_side]
+        for term in terms:
+            terms += term.args
+        if not result.size or all(is_small(term.shape) for term in terms):
+            return ()
+        return tuple(map(int, np.unravel_index(np.argmax(np.abs(result)), result.shape)))
+
+    @property
+    def title(self) -> str:
+        target = printable(self.target)
+        return {
+            "start": f"Start at {target}",
+            "rule": f"From {printable(self.node)} back through {printable(self.op or '')} to {target}",
+            "unbroadcast": f"Undo the broadcast of {target}",
+            "meet": f"The paths meet at {target}",
+        }[self.kind]
+
+    @property
+    def note(self) -> str:
+        """What the formula does not say."""
+        link, name = self.link, printable(self.entry.plain)
+        if link is None:
+            is_one = np.size(self.entry.grad) == 1 and self.entry.grad == 1
+            return "A value changes exactly as fast as itself." if is_one else "As it was given."
+        if self.kind == "meet":
+            return f"{name} was used {len(link.siblings):,} times, so its contributions add up."
+        if self.kind == "unbroadcast":
+            copies = np.prod([link.from_rule.shape[axis] for axis in link.summed_axes])
+            return (
+                f"Broadcasting stretched {name} from shape {shape_text(self.entry.shape)} to "
+                f"{shape_text(link.from_rule.shape)}. Each element was used "
+                f"{counted(copies, 'time')}, and gets the sum of those gradients."
+            )
+        notes = []
+        if np.prod(link.term.shape) < np.prod(self.entry.shape):
+            notes.append(f"It is repeated to fill the shape of {name}.")
+        elif link.term is link.g:
+            notes.append("The gradient passes on unchanged.")
+        if link.mask is not None and not np.all(ops.dense(link.mask)):
+            notes.append("Elements that where() did not choose get 0, whatever their slope.")
+        return " ".join(notes)
+
+    @property
+    def progress(self) -> str:
+        """How far the total is, if this step adds one of several contributions."""
+        link = self.link
+        if link is None or len(link.siblings) == 1 or self.kind == "meet" or self._awaits_sum:
+            return ""
+        return f"Running total, after {link.number:,} of {len(link.siblings):,} contributions"
+
+    def __repr__(self) -> str:
+        write = self.notation.write
+        lines = [self.formula]
+        if self.element:
+            lines.append(f"  at {list(self.element)}: {self.numbers}")
+            if (whole := self.total if self.kind == "meet" else self.contribution) is not None:
+                lines.append(f"  in all: {write(numeral(whole))}")
+        elif self.in_numbers:
+            sides = list(map(write, self.in_numbers))
+            lines += [f"  = {s}" for s in (sides if len(self.numbers) > 80 else [self.numbers])]
+        if self.progress:
+            lines.append(f"{self.progress}: {write(numeral(self.total))}")
+        return "\n    ".join(filter(None, [self.title, *lines, self.note]))
+
+
+def _has_one_slope(link: Link) -> bool:
+    """Whether the chain rule is a plain product here, with no sum over elements in it."""
+    op = link.source.op
+    return op is not None and (op.family is Family.ELEMENTWISE or not link.source.shape)
+
+
+def run_pass(root: Tensor, seed: Any, snapshot: Snapshot) -> list[Link]:
+    """Run the backward pass into the snapshot, and into no tensor's `.grad`."""
+    links: list[Link] = []
+    received: dict[Entry, list[Link]] = {}
+    called: dict[Entry, Term] = {snapshot.root: numeral(seed)}
+
+    def observe(edge: Edge) -> None:
+        source = snapshot.by_order[edge.node._order]
+        if source not in called:
+            called[source] = _gradient_term(source, edge.gradient, received[source])
+        siblings = received.setdefault(source.operands[edge.position], [])
+        earlier = siblings[-1].total if siblings else None
+        link = Link(
+            source, edge.position, edge.mask, edge.from_rule, edge.contribution, earlier,
+            edge.total, siblings, len(siblings) + 1, called[source],
+        )  # fmt: skip
+        siblings.append(link)
+        links.append(link)
+
+    gradients = backpropagate(topological_order([root]), {root: seed}, observe=observe)
+    for entry in snapshot.entries:
+        entry.grad = None
+    for node, gradient in gradients.items():
+        snapshot.by_order[node._order].grad = gradient
+    return links
+
+
+def _gradient_term(entry: Entry, gradient: Any, received: list[Link]) -> Term:
+    """Textbooks give W x no gradient of its own: it is the delta of q = W x + b."""
+    if len(received) == 1 and not entry.name and received[0].g.entry is not None:
+        if received[0].g.entry.is_before_activation and received[0].g.value is gradient:
+            return received[0].g
+    return Term("gradient", entry=entry, value=gradient)
+
+
+def steps_of(root: Entry, links: list[Link], notation: Notation) -> list[Step]:
+    steps = [Step("start", root, notation)]
+    for link in links:
+        kinds = ["rule"]
+        if link.from_rule is not link.contribution and link.summed_axes:
+            kinds.append("unbroadcast")
+        if link.number == len(link.siblings) > 1:
+            kinds.append("meet")
+        steps += [Step(kind, link.target, notation, link) for kind in kinds]
+    return steps

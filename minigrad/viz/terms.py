@@ -1,0 +1,214 @@
+"""Formulas, found by listening to the real rules.
+
+No derivative is written here. A rule runs on stand-ins for its arguments, a tape notes the ops
+that it uses, and those ops are the formula.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import PYTHON_NUMBERS, Family, Node, Op, Tape, Value, leaf, mode, value_of
+from minigrad.viz.entries import Entry
+
+LONGEST_FORMULA = 80  # terms; a longer rule is only named
+_CHANGE_NO_NUMBER = ("identity", "astype", "astype_whole", "detach", "broadcast_to")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Term:
+    """A formula and its value. `form` is an op's name, or one of these:
+
+    "number" is a number or an array, "symbol" a tensor, and "gradient" its gradient, which may
+    be written as a delta. "derivative" is always a fraction, and "share" a part of one. "call"
+    is `name(args)`, and "words" only the name.
+    """
+
+    form: str
+    args: tuple[Term, ...] = ()
+    value: Any = None
+    entry: Entry | None = None
+    name: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    is_elementwise: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.value)
+
+    def equals(self, number: float) -> bool:
+        return self.form == "number" and np.size(self.value) == 1 and bool(self.value == number)
+
+
+def numeral(value: Any) -> Term:
+    return Term("number", value=value)
+
+
+def symbol(entry: Entry, value: Any = None) -> Term:
+    value = entry.value if value is None else value
+    return Term("symbol", value=value, entry=entry) if entry.label else numeral(value)
+
+
+def forward_term(entry: Entry) -> Term:
+    """How `entry` was computed."""
+    assert entry.op is not None
+    operands = tuple(map(symbol, entry.operands, entry.saved))
+    return applied(entry.op, operands, entry.params, entry.value, tidy=False)
+
+
+@np.errstate(all="ignore")
+def rule_term(entry: Entry, position: int, g: Term, result: Any) -> Term:
+    """What the op of `entry` hands to one operand, given its own gradient `g`."""
+    assert entry.op is not None
+    operands = [] if entry.op.variadic else map(symbol, entry.operands, entry.saved)
+    arguments = g, symbol(entry), *operands
+    listener = _Listener()
+    token = mode.set((False, (listener,), None))
+    try:
+        stand_ins = map(listener.stand_in, arguments)
+        heard = ops.dense(entry.op.rules[position](*stand_ins, **entry.params))
+    finally:
+        mode.reset(token)
+    term = listener.term(heard)
+    if listener.lost_track or _is_too_long(term):
+        return Term("call", arguments, result, name=f"{entry.op.name}_rule")
+    return term
+
+
+class _Listener(Tape):
+    def __init__(self) -> None:
+        self.terms: dict[Node, Term] = {}
+        self.lost_track = False
+
+    def stand_in(self, term: Term) -> Value:
+        if type(term.value) in PYTHON_NUMBERS:
+            return term.value
+        self.terms[node := leaf(term.value)] = term
+        return node
+
+    def term(self, value: Value) -> Term:
+        return (isinstance(value, Node) and self.terms.get(value)) or numeral(value_of(value))
+
+    def record(
+        self, node: Node, op: Op, operands: tuple[Value, ...], saved: Any, params: Mapping[str, Any]
+    ) -> None:
+        self.terms[node] = applied(op, tuple(map(self.term, operands)), params, node._value)
+
+    def read(self, node: Node, how: str) -> None:
+        self.lost_track = True
+
+
+def _is_too_long(term: Term) -> bool:
+    terms = [term]
+    for inner in terms:
+        terms += inner.args
+        if len(terms) > LONGEST_FORMULA:
+            return True
+    return False
+
+
+def applied(
+    op: Op, args: tuple[Term, ...], params: Mapping[str, Any], value: Any, tidy: bool = True
+) -> Term:
+    """The term for `op(*args, **params)`."""
+    form = op.name if ops.REGISTRY.get(op.name) is op else "call"
+    term = Term(form, args, value, None, op.name, params, op.family is Family.ELEMENTWISE)
+    if op is ops.matmul:
+        flags = params.get("transpose_a"), params.get("transpose_b")
+        sides = (_transposed(arg) if flag else arg for arg, flag in zip(args, flags, strict=True))
+        return replace(term, args=tuple(sides), params={})
+    if op is ops.transpose and params["axes"] == (1, 0):
+        return _transposed(args[0])
+    return _tidied(term) if tidy else term
+
+
+def _transposed(term: Term) -> Term:
+    return Term("transposed", (term,), term.value.mT)
+
+
+def _quotient(a: Term, b: Term) -> Term:
+    return applied(ops.divide, (a, b), {}, np.divide(a.value, b.value))
+
+
+def _tidied(term: Term) -> Term:
+    """The same numbers, as a textbook would write them."""
+    match term.form, *term.args:
+        case form, a if form in _CHANGE_NO_NUMBER:
+            return a
+        case "reshape", a if a.shape == term.shape:
+            return a
+        case "multiply", a, b if a.equals(1) or b.equals(1):
+            return b if a.equals(1) else a
+        case "multiply", a, b if a is b:
+            return applied(ops.power, (a, numeral(2)), {}, term.value)
+        case "multiply" | "divide", Term(form="negative", args=(a,)), b:
+            positive = _tidied(replace(term, args=(a, b), value=-term.value))
+            return applied(ops.negative, (positive,), {}, term.value)
+        case "power" | "divide", a, b if b.equals(1):
+            return a
+        # The gradient that came in stays a factor, outside the fraction.
+        case "divide", Term(form="gradient") as g, b:
+            return applied(ops.multiply, (g, _quotient(numeral(1), b)), {}, term.value)
+        case "divide", Term(form="multiply", args=(Term(form="gradient") as g, a)), b:
+            return applied(ops.multiply, (g, _quotient(a, b)), {}, term.value)
+        case "where", condition, a, b if b.equals(0) and np.result_type(condition.value) == "bool":
+            return applied(ops.multiply, (a, condition), {}, term.value)
+        case "equal", Term(form="index", args=(labels,)), Term(form="number") as classes if (
+            np.array_equal(classes.value, np.arange(term.shape[-1] if term.shape else 0))
+        ):
+            return Term("call", (labels,), term.value, name="one_hot")
+        # The rules of x ** n guard against x = 0. Where there is no 0, the guards do nothing.
+        case "add", a, Term(form="equal", args=(x, _)) as guard if x is a and not guard.value.any():
+            return a
+        case "subtract", a, Term(form="bitwise_or") as guard if guard.value.all():
+            return replace(term, args=(a, numeral(1)))
+    return term
+
+
+def with_numbers(term: Term) -> Term:
+    """`term` with each symbol replaced by its value."""
+    if term.form in ("symbol", "gradient"):
+        return numeral(term.value)
+    return replace(term, args=tuple(map(with_numbers, term.args)))
+
+
+def at_element(term: Term, index: tuple[int, ...]) -> Term:
+    """The arithmetic behind one element of `term`, which broadcasts against `index`."""
+    shape = term.shape
+    own = tuple(
+        i if n > 1 else 0 for i, n in zip(index[len(index) - len(shape) :], shape, strict=True)
+    )
+    value = np.asarray(term.value)[own]
+    if term.is_elementwise:
+        return replace(term, args=tuple(at_element(arg, own) for arg in term.args), value=value)
+    values = [np.asarray(arg.value) for arg in term.args]
+    if term.form == "outer" and len(own) == 2:
+        return _product(values[0][own[0]], values[1][own[1]])
+    if term.form == "matmul" and max(array.ndim for array in values) <= 2:
+        a, b = values
+        row, column = a[own[0]] if a.ndim == 2 else a, b[:, own[-1]] if b.ndim == 2 else b
+        return added([_product(*pair) for pair in zip(row[:5], column[:5], strict=True)], len(row))
+    if term.form == "sum" and len(term.params["axis"]) == 1:
+        lanes = np.moveaxis(values[0], term.params["axis"][0], -1)
+        lane = lanes.reshape(*shape, lanes.shape[-1])[own]
+        return added(list(map(numeral, lane[:5])), len(lane))
+    return numeral(value)
+
+
+def _product(a: Any, b: Any) -> Term:
+    return Term("multiply", (numeral(a), numeral(b)))
+
+
+def added(first: list[Term], count: int) -> Term:
+    """A sum of `count` terms. Of more than four, the first three stand for all."""
+    if count > 4:
+        first = [*first[:3], Term("words", name=f"{count - 3:,} more terms")]
+    total = first[0] if first else numeral(0)
+    for term in first[1:]:
+        total = Term("add", (total, term))
+    return total
