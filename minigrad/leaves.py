@@ -24,7 +24,7 @@ class Round:
     """The time from one backward pass to the next."""
 
     is_over = False
-    optimizers: tuple[int, ...] = ()  # the ids of those that have stepped in it
+    optimizers: frozenset[int] = frozenset()  # the ids of those that have stepped in it
 
 
 class _Rounds(threading.local):

@@ -42,27 +42,27 @@ class Dense(Module):
                 f"Dense: the activation must be a name such as 'relu', a function such as mg.tanh, "
                 f"a module such as nn.Tanh(), or None, not {activation!r}."
             )
-        self.n_in, self.n_out, self.activation = int(n_in), int(n_out), activation
+        self.activation = activation
         if init is None:
             is_rectifier = self.activation_name.lower().endswith(("relu", "gelu", "silu", "plus"))
             init = "he" if is_rectifier else "glorot"
-        self.weight = initial_weight(init, (self.n_out, self.n_in), dtype)
+        self.weight = initial_weight(init, (int(n_out), int(n_in)), dtype)
         textbook = init is uniform or (isinstance(init, str) and init.strip().lower() == "uniform")
         start = uniform if textbook else np.zeros
         self.bias = Parameter(start((self.n_out,)), dtype=dtype) if bias else None
 
     def forward(self, x: Any) -> Tensor:
-        weight = self.weight
+        weight, bias = self.weight, self.bias
         x = as_float(x, weight._value.dtype)
         shape = x.shape
-        if not shape or shape[-1] != self.n_in:
+        if not shape or shape[-1] != weight._value.shape[1]:
             raise self._wrong_width(shape)
         if len(shape) == 1:
             q = apply(ops.matmul, (weight, x))
         else:  # samples are rows, so all their products W x at once are x W^T
             q = apply(ops.matmul, (x, weight), _WEIGHT_TRANSPOSED)
-        if self.bias is not None:
-            q = apply(ops.add_bias, (q, self.bias))
+        if bias is not None:
+            q = apply(ops.add_bias, (q, bias))
         q._name = _name_before_activation
         if self.activation is None:
             return q
@@ -70,6 +70,14 @@ class Dense(Module):
         if r is not q and isinstance(r, Tensor):
             r._name, r._scope = _name_after_activation, q._scope
         return r
+
+    @property
+    def n_in(self) -> int:
+        return self.weight.shape[1]
+
+    @property
+    def n_out(self) -> int:
+        return self.weight.shape[0]
 
     @property
     def activation_name(self) -> str:
@@ -81,6 +89,9 @@ class Dense(Module):
     def extra_repr(self) -> str:
         activation = f", {self.activation_name}" if self.activation is not None else ""
         return f"{self.n_in}, {self.n_out}{activation}{', bias=False' * (self.bias is None)}"
+
+    def _layers(self) -> list[tuple[str, Any]]:
+        return [(name, layer) for name, layer in super()._layers() if layer is not self.activation]
 
     def _wrong_width(self, shape: tuple[int, ...]) -> ValueError:
         path = scope_path(mode.get()[2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from reprlib import recursive_repr
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -82,9 +83,9 @@ class Module:
         """The modules directly inside this one."""
         return [(name, member) for name, member in self._members() if isinstance(member, Module)]
 
-    def named_modules(self) -> list[tuple[str, Module]]:
+    def named_modules(self, remove_duplicate: bool = True) -> list[tuple[str, Module]]:
         """This module, named "", and all modules inside it."""
-        return self._walk(Module)
+        return self._walk(Module, once=remove_duplicate)
 
     def named_parameters(self) -> list[tuple[str, Parameter]]:
         """Each parameter once, with a name such as "0.weight"."""
@@ -168,10 +169,19 @@ class Module:
         """The settings to print in the parentheses."""
         return ""
 
+    @recursive_repr()
     def __repr__(self) -> str:
-        lines: list[tuple[str, str]] = []
-        for path, module in self.named_modules():
-            depth = sum(path.startswith(f"{outer}.") for outer, _ in lines) + bool(path)
-            label = f"{type(module).__name__}({module.extra_repr()})"
-            lines.append((path, "  " * depth + (f"{path}: {label}" if path else label)))
-        return "\n".join(line for _, line in lines)
+        parts = [f"{name}: {_label(layer)}" for name, layer in self._layers()]
+        if not parts:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = "\n".join(filter(None, [self.extra_repr(), *parts])).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"
+
+    def _layers(self) -> list[tuple[str, Any]]:
+        """What printing lists inside this module."""
+        return self.named_children()
+
+
+def _label(layer: Any) -> str:
+    """A module as it prints, or a function's name."""
+    return getattr(layer, "__name__", None) or repr(layer)

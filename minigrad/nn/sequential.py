@@ -38,6 +38,9 @@ class Sequential(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
 
+    def _layers(self) -> list[tuple[str, Any]]:
+        return [(str(index), layer) for index, layer in enumerate(self.layers)]  # functions too
+
     def _members(self) -> Iterator[tuple[str, Any]]:
         # PyTorch's names: "0.weight", not "layers.0.weight".
         return ((name.removeprefix("layers."), member) for name, member in super()._members())

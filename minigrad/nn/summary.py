@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-from minigrad.graph import Node, Op, Tape, listening, no_grad
+from minigrad.graph import no_grad
+from minigrad.nn.parameter import Parameter
 
 
 class Row(NamedTuple):
@@ -35,36 +37,38 @@ class Summary:
         return "\n".join([lines[0], "-" * len(lines[0]), *lines[1:], "-" * len(lines[0]), total])
 
 
-class _LastShapes(Tape):
-    """The shape of the last thing that each module computed."""
+def _output_shapes(model: Any, inputs: tuple[Any, ...]) -> dict[int, list[Any]]:
+    """Run `model`, and note for each module, by its id, the shape that each call returned."""
+    shapes = defaultdict(list)
 
-    def __init__(self) -> None:
-        self.by_module: dict[int, tuple[int, ...]] = {}
+    def noting(module: Any, forward: Any, *args: Any, **kwargs: Any) -> Any:
+        first = result = forward(*args, **kwargs)
+        while isinstance(first, tuple | list) and first:  # such as (outputs, state)
+            first = first[0]
+        shapes[id(module)].append(getattr(first, "shape", None))
+        return result
 
-    def record(
-        self, node: Any, op: Op, operands: tuple[Node, ...], saved: Any, params: Mapping[str, Any]
-    ) -> None:
-        scope = node._scope
-        while scope is not None:
-            module, scope = scope
-            self.by_module[id(module)] = node.shape
+    for _, module in model.named_modules():
+        module.forward = partial(noting, module, module.forward)
+    with no_grad():
+        model(*inputs)
+    return shapes
 
 
 def summarise(model: Any, inputs: tuple[Any, ...]) -> Summary:
-    shapes = _LastShapes()
+    shapes: dict[int, list[Any]] = {}
     if inputs:
-        # A copy in eval mode, so that neither running means nor the random stream move.
-        model = copy.deepcopy(model).eval()
-        with no_grad(), listening(shapes):
-            model(*inputs)
-    rows, shape = [], None
-    for name, module in model.named_modules():
-        children = [child for _, child in module.named_children()]
-        inherited = {id(p) for child in children for p in child.parameters()}
-        own = sum(p.size for p in module.parameters() if id(p) not in inherited)
-        if own or not children:
-            shape = shapes.by_module.get(id(module), shape)  # idle dropout passes its input on
-            rows.append(Row(name, f"{type(module).__name__}({module.extra_repr()})", shape, own))
-    parameters = model.parameters()
-    trainable = sum(p.size for p in parameters if p.requires_grad)
-    return Summary(rows, sum(p.size for p in parameters), trainable)
+        model = copy.deepcopy(model).eval()  # so that neither running means nor dropout move
+        shapes = _output_shapes(model, inputs)
+    rows = []
+    counted: set[Parameter] = set()  # a tied parameter counts where it first stands
+    for name, module in model.named_modules(remove_duplicate=False):
+        own = {m for _, m in module._members() if isinstance(m, Parameter)} - counted
+        counted |= own
+        calls = shapes.get(id(module)) or [None]
+        shape = calls.pop(0) if len(calls) > 1 else calls[0]  # a module may stand in many places
+        if own or not module.named_children():
+            layer = f"{type(module).__name__}({module.extra_repr()})"
+            rows.append(Row(name, layer, shape, sum(p.size for p in own)))
+    trainable = sum(p.size for p in counted if p.requires_grad)
+    return Summary(rows, sum(p.size for p in counted), trainable)

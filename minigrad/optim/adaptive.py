@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from minigrad.graph import Value
 from minigrad.ops import sqrt
 from minigrad.optim.optimizer import Optimizer, State
@@ -75,7 +77,7 @@ class Adam(Optimizer):
     def check(self, settings: dict[str, Any]) -> None:
         super().check(settings)
         betas = settings["betas"]
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        if np.shape(betas) != (2,) or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"Adam: betas must be two numbers in [0, 1), not {betas}.")
 
     @elementwise

@@ -57,6 +57,11 @@ class Optimizer:
     def check(self, settings: dict[str, Any]) -> None:
         """Raise if a group's settings make no sense."""
         for name in ("lr", "momentum", "weight_decay", "eps"):
+            if not isinstance(settings.get(name, 0), numbers.Real | Tensor):
+                raise TypeError(
+                    f"{type(self).__name__}: {name} must be a number, not {settings[name]!r}. "
+                    "Convert it with float()."
+                )
             if name in settings and not 0 <= settings[name] < np.inf:
                 raise ValueError(
                     f"{type(self).__name__}: {name} must be 0 or more, not {settings[name]}. "
@@ -70,6 +75,8 @@ class Optimizer:
                 f"{type(self).__name__} has no setting {unknown[0]!r}. "
                 f"It has {', '.join(self.defaults)}."
             )
+        if "params" not in group:
+            raise ValueError('A group lists its tensors: {"params": [...], "lr": 0.1}.')
         given = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
         for parameter in given:
             if not isinstance(parameter, Tensor) or parameter.op is not None:
@@ -120,7 +127,7 @@ class Optimizer:
             leaves.assign(tensor, value)
         for parameter in stepped:
             leaves.spend(parameter)
-        leaves.rounds.current.optimizers += (id(self),)
+        leaves.rounds.current.optimizers |= {id(self)}
         for parameter, state in states.items():
             if state:
                 self.state.setdefault(parameter, {}).update(state)
@@ -128,7 +135,7 @@ class Optimizer:
     def _update(
         self, parameter: Tensor, grad: Value, settings: dict[str, Any], values: dict[Tensor, Value]
     ) -> dict[str, Tensor]:
-        """Note in `values` the new weight and state. Return the tensors of any new kind of state."""
+        """Note the new weight and state in `values`. Return tensors for new kinds of state."""
         old, kept = parameter._value, self.state.get(parameter, {})
         if tapes():  # they hear only what happens to nodes
             state = {name: tensor.detach() for name, tensor in kept.items()}
@@ -188,6 +195,8 @@ class Optimizer:
 
 def _plain(setting: Any) -> Any:
     """A Python float, unlike a NumPy one, does not widen float32 weights."""
+    if isinstance(setting, list | tuple):
+        return type(setting)(map(_plain, setting))
     if isinstance(setting, numbers.Real) and type(setting) not in PYTHON_NUMBERS:
         return setting.item() if isinstance(setting, np.generic) else float(setting)
     return setting

@@ -64,7 +64,7 @@ class Pack:
         return dict(zip(tensors, self.pieces))  # noqa: B905
 
     def _refill(self, arrays: list[Any], count: int) -> bool:
-        flat = []
+        flat: list[Any] = []
         for start in range(0, len(arrays), count):
             alike = arrays[start : start + count]
             if np.ndim(alike[0]) and len({array.dtype for array in alike}) == 1:
