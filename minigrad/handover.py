@@ -35,6 +35,16 @@ def copy_in(data: Any, dtype: Any) -> Any:
     return array if array.ndim else array[()]
 
 
+def holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether there is a Tensor in these nested lists."""
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Node) for kind in kinds):
+        return True
+    return not kinds.isdisjoint((list, tuple)) and any(
+        holds_tensors(item) for item in items if type(item) in (list, tuple)
+    )
+
+
 def read_only(value: Any) -> np.ndarray:
     view = np.asarray(value).view()
     view.flags.writeable = False

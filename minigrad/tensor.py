@@ -1,13 +1,17 @@
-"""`Tensor`: a node of the graph, with NumPy's operators and methods."""
+"""`Tensor`: a node of the graph, with operators that add more nodes, and a gradient.
+
+What makes it pass for an array (`.shape`, `.sum()`, `np.sin(x)`, printing) is in array_like.py.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad import handover, leaves, ops
+from minigrad.array_like import ArrayLike
 from minigrad.backward import backward
 from minigrad.graph import (
     NO_PARAMS,
@@ -18,9 +22,7 @@ from minigrad.graph import (
     is_recording,
     leaf,
     no_grad,
-    read,
     tapes,
-    value_of,
 )
 from minigrad.handover import copy_in, leave_graph, read_only
 
@@ -51,12 +53,7 @@ def _in_place(op: Op) -> Operator:
     return update
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Tensor]:
-    """`x.sum(...)` is `np.sum(x, ...)`, which the `functions` package answers."""
-    return lambda *args, **kwargs: handover.NUMPY_FUNCTIONS[function](*args, **kwargs)
-
-
-class Tensor(Node):
+class Tensor(ArrayLike):
     """An array that remembers how it was computed.
 
     >>> x = Tensor(3.0, requires_grad=True)
@@ -73,16 +70,19 @@ class Tensor(Node):
         if isinstance(data, Tensor):
             if data._requires_grad:
                 leave_graph(data, "Tensor(tensor)")
+            if requires_grad and dtype is None and data.dtype.kind != "f":
+                dtype = float
             source = data if dtype is None else ops.astype(data, dtype)
             self._become_leaf(source._value)
             for tape in tapes():
                 tape.record(self, ops.detach, (source,), [source._value], NO_PARAMS)
         else:
-            self._become_leaf(copy_in(data, dtype))
+            value = copy_in(data, dtype)
+            if requires_grad and dtype is None and value.dtype.kind != "f":
+                value = value.astype(float)
+            self._become_leaf(value)
         self._name = name
         if requires_grad:
-            if dtype is None and self.dtype.kind != "f":
-                leaves.assign(self, ops.astype(self, float))
             self.requires_grad = True
 
     # The graph
@@ -184,42 +184,6 @@ class Tensor(Node):
             new = new if new.shape == self.shape else ops.broadcast_to(new, shape=self.shape)
             return ops.astype(new, self.dtype)
 
-    def numpy(self) -> np.ndarray:
-        """The value as a plain read-only array, which never changes."""
-        return read_only(read(self, ".numpy()"))
-
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return self._only_element(read(self, ".item()"))
-
-    def tolist(self) -> Any:
-        """The value as nested lists."""
-        return self.numpy().tolist()
-
-    def _only_element(self, value: Any) -> Any:
-        if self.size != 1:
-            raise ValueError(
-                f"A tensor of shape {self.shape} is not one number. Reduce it first, with "
-                ".sum(), .any() or .all(), or take the whole array with .numpy()."
-            )
-        return np.asarray(value).item()
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return getattr(self._value, "shape", ())
-
-    @property
-    def ndim(self) -> int:
-        return getattr(self._value, "ndim", 0)
-
-    @property
-    def size(self) -> int:
-        return getattr(self._value, "size", 1)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.asarray(self._value).dtype
-
     # Operators
 
     __add__, __radd__, __iadd__ = _operator(ops.add), _reflected(ops.add), _in_place(ops.add)
@@ -260,18 +224,15 @@ class Tensor(Node):
     def __getitem__(self, key: Any) -> Tensor:
         return ops.subscript(self, key)
 
+    @property
+    def at(self) -> ops.At:
+        """`x.at[i].set(v)` and `x.at[i].add(v)` give a copy of x with those elements changed."""
+        return ops.At(self)
+
     def __setitem__(self, key: Any, value: Any) -> None:
         raise handover.refuse_writing_elements()
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A tensor of shape () is one number, and has no length.")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
-
-    # Methods
+    # Activations
 
     def relu(self) -> Tensor:
         return apply(ops.relu, (self,))
@@ -281,91 +242,6 @@ class Tensor(Node):
 
     def sigmoid(self) -> Tensor:
         return apply(ops.sigmoid, (self,))
-
-    def astype(self, dtype: Any) -> Tensor:
-        return ops.astype(self, dtype)
-
-    def reshape(self, *shape: Any, **options: Any) -> Tensor:
-        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape, **options)
-
-    def transpose(self, *axes: Any) -> Tensor:
-        one_sequence = len(axes) == 1 and not isinstance(axes[0], int)
-        return _method(np.transpose)(self, axes[0] if one_sequence else axes or None)
-
-    @property
-    def T(self) -> Tensor:
-        return self.transpose()
-
-    exp, log, sqrt = _method(np.exp), _method(np.log), _method(np.sqrt)
-    sum, mean, max, min = _method(np.sum), _method(np.mean), _method(np.max), _method(np.min)
-    argmax, argmin = _method(np.argmax), _method(np.argmin)
-
-    # Leaving for NumPy and Python
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method != "__call__":
-            return handover.call_numpy(getattr(ufunc, method), ufunc.__name__, args, kwargs)
-        if kwargs.get("out", (None,))[0] is args[0] is not self:  # array += tensor
-            leave_graph(self, "Updating an array in place (write `a = a + t`)")
-            return handover.call_on_arrays(ufunc, ufunc.__name__, args, kwargs)
-        return handover.call_numpy(ufunc, ufunc.__name__, args, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return handover.call_numpy(function, function.__name__, args, kwargs)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        array = read_only(leave_graph(self, "Converting to a NumPy array"))
-        return np.array(array, dtype, copy=copy)
-
-    def __float__(self) -> float:
-        return float(self._only_element(leave_graph(self, "float(), which `math` calls too,")))
-
-    def __int__(self) -> int:
-        return int(self._only_element(read(self, "int()")))
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.shape:
-            raise TypeError(f"An index is one integer, not {self.dtype} of shape {self.shape}.")
-        return int(self)
-
-    def __bool__(self) -> bool:
-        return bool(self._only_element(read(self, "a branch")))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
-
-    def __format__(self, spec: str) -> str:
-        if not spec:
-            return repr(self)
-        if self.size == 1:
-            return format(self.item(), spec)
-        return np.array2string(self.numpy(), formatter={"all": lambda x: format(x, spec)})
-
-    def __repr__(self) -> str:
-        prefix = f"{type(self).__name__}("
-        value = np.asarray(read(self, "printing"))
-        parts = [np.array2string(value, separator=", ", prefix=prefix)]
-        if self.dtype.name not in ("float64", "int64", "bool"):
-            parts.append(f"dtype={self.dtype}")
-        if self._requires_grad:
-            parts.append(f"op={self.op}" if self._op else "requires_grad=True")
-        if self.name is not None:
-            parts.append(f"name={self.name!r}")
-        return f"{prefix}{', '.join(parts)})"
-
-    # A copy, or a pickle, is a leaf: it has the value and none of the history.
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        gradient = None if self._op else value_of(leaves.unspent_grad(self))
-        extras = getattr(self, "__dict__", None)
-        return read(self, "copying"), self._requires_grad, self.name, gradient, extras
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, requires_grad, name, gradient, extras = state
-        self._become_leaf(value, requires_grad)
-        self._name, self._grad = name, gradient
-        if extras:
-            self.__dict__.update(extras)
 
 
 Node.tensor_class = Tensor
@@ -380,14 +256,20 @@ def _is_no_number(other: Any) -> bool:
 
 
 def as_tensor(value: Any) -> Tensor:
-    """`value` itself if it is a Tensor, or else a copy of it in a new one."""
-    return value if isinstance(value, Tensor) else Tensor(value)
+    """`value` itself if it is a Tensor, or else a copy of it. A list of Tensors is stacked."""
+    if isinstance(value, Tensor):
+        return value
+    if type(value) in (list, tuple) and handover.holds_tensors(value):
+        return handover.NUMPY_FUNCTIONS[np.stack](value)
+    return Tensor(value)
 
 
 def as_float(value: Any, dtype: np.dtype) -> Tensor:
     """`value` as a Tensor of a layer's or a loss's own float type."""
     if not isinstance(value, Tensor):
-        return Tensor(value, dtype=dtype)
+        if not (type(value) in (list, tuple) and handover.holds_tensors(value)):
+            return Tensor(value, dtype=dtype)
+        value = as_tensor(value)
     if getattr(value._value, "dtype", None) is dtype or value.dtype == dtype:
         return value
     cast = ops.astype(value, dtype)
@@ -406,9 +288,11 @@ def seed_for(root: Tensor, grad: Any = None) -> Tensor:
         )
     if grad is not None:
         return root._fitted(grad, "backward(grad)")
+    if isinstance(root._value, np.floating):
+        return leaf(type(root._value)(1))
     if root.size != 1:
         raise ValueError(
             f"A backward pass starts from a scalar, but this tensor has shape {root.shape}. "
             "Reduce it with .sum() or .mean(), or pass a gradient of that shape."
         )
-    return leaf(np.ones(root.shape, root.dtype) if root.shape else root.dtype.type(1))
+    return leaf(np.ones(root.shape, root.dtype)[()])

@@ -1,25 +1,73 @@
 """How the public functions take NumPy's names and arguments."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import inspect
+import operator
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from numpy.lib.array_utils import normalize_axis_tuple
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from minigrad.graph import PYTHON_NUMBERS, Value
 from minigrad.handover import NUMPY_FUNCTIONS
 from minigrad.tensor import Tensor, as_tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Axis = int | tuple[int, ...] | None
 
+# NumPy's arguments that we lack: the values with which they ask for nothing, and what to do.
+_UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
+    "out": ((None,), "A Tensor is never written to: use the value that is returned."),
+    "where": ((True,), "Choose the elements with np.where(mask, x, other) instead."),
+    "dtype": ((None,), "Convert with .astype(dtype) instead."),
+    "order": ((None, "C"), "Elements are always in C order: transpose instead."),
+    "mode": (("raise",), "Clip or wrap the positions first."),
+    "casting": (("same_kind",), "Convert with .astype(dtype) instead."),
+    "copy": ((None, True, False), ""),  # the value of a Tensor never changes, so all are alike
+}
+
 
 def answers_for(*numpy_functions: Any) -> Callable[[Function], Function]:
-    """Make `np.f(tensor)` call the decorated function."""
+    """Make `np.f(tensor)` call the decorated function, and refuse the arguments that it lacks."""
 
     def register(function: Function) -> Function:
-        NUMPY_FUNCTIONS.update(dict.fromkeys(numpy_functions, function))
-        return function
+        @wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except TypeError:
+                supported = _supported(function, args, kwargs)
+                if len(supported) == len(kwargs):
+                    raise
+            return function(*args, **supported)
+
+        NUMPY_FUNCTIONS.update(dict.fromkeys(numpy_functions, checked))
+        return cast(Function, checked)
 
     return register
+
+
+def _supported(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`kwargs` without those that ask for nothing. Any other that `function` lacks is an error."""
+    parameters = inspect.signature(function).parameters
+    takes = f"It takes ({', '.join(parameters)})."
+    for key, value in kwargs.items():
+        harmless, advice = _UNSUPPORTED.get(key, ((), takes))
+        if key not in parameters and not (
+            isinstance(value, str | bool | None) and value in harmless
+        ):
+            raise TypeError(
+                f"{function.__name__} does not support {key}= on Tensors. {advice}"
+            ) from None
+    supported = {key: value for key, value in kwargs.items() if key in parameters}
+    try:
+        inspect.signature(function).bind(*args, **supported)
+    except TypeError as error:
+        raise TypeError(
+            f"{function.__name__}: {error}. {takes} Name the later ones; out= is not supported."
+        ) from None
+    return supported
 
 
 def axes_of(x: Tensor, axis: Axis) -> tuple[int, ...]:
@@ -31,7 +79,41 @@ def axes_of(x: Tensor, axis: Axis) -> tuple[int, ...]:
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
+def along_one_axis(a: Any, axis: int | None) -> tuple[Tensor, int]:
+    """The tensor and its non-negative axis. None stands for all the elements in a row."""
+    x = as_tensor(a)
+    if axis is None or x.ndim == 0:
+        x, axis = x if x.ndim == 1 else x.reshape(-1), axis or 0
+    return x, normalize_axis_index(axis, x.ndim)
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    lengths = shape if isinstance(shape, tuple | list) or np.ndim(shape) else (shape,)
+    return tuple(map(operator.index, lengths))
+
+
 def as_float_tensor(x: Any) -> Tensor:
     """`x` as a Tensor of floats. Integers and booleans become float64."""
     x = as_tensor(x)
     return x if x.dtype.kind == "f" else x.astype(float)
+
+
+def with_dtype(x: Any, dtype: Any) -> Tensor:
+    """`x` as a Tensor, converted if a dtype is given."""
+    x = as_tensor(x)
+    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def tensor_or_number(x: Any) -> Value:
+    """A Python number stays one, so that it does not widen float32."""
+    return x if type(x) in PYTHON_NUMBERS else as_tensor(x)
+
+
+def as_tensors(values: Iterable[Any]) -> list[Tensor]:
+    """Values that are about to be joined. Python numbers take the float type of the rest."""
+    parts = list(map(tensor_or_number, values))
+    kinds = {type(part): part for part in parts if not isinstance(part, Tensor)}
+    if not kinds:
+        return parts
+    dtype = np.result_type(*{p.dtype for p in parts if isinstance(p, Tensor)}, *kinds.values())
+    return [part if isinstance(part, Tensor) else Tensor(part, dtype=dtype) for part in parts]

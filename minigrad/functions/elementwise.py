@@ -1,60 +1,162 @@
 """Functions that work element by element."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad import ops
-from minigrad.functions.arguments import answers_for
-from minigrad.graph import Op, apply
+from minigrad.functions.arguments import answers_for, as_float_tensor, tensor_or_number
+from minigrad.graph import PYTHON_NUMBERS, Op, apply
 from minigrad.tensor import Tensor, as_tensor
 
 
-def _unary(op: Op, ufunc: np.ufunc) -> Callable[[Any], Tensor]:
-    return answers_for(ufunc)(lambda x: apply(op, (as_tensor(x),)))
+def unary(op: Op, doc: str) -> Callable[[Any], Tensor]:
+    """The public face of an op that is named after its NumPy ufunc."""
+
+    def function(x: Any) -> Tensor:
+        return apply(op, (as_tensor(x),))
+
+    return _published(function, op.name, doc)
 
 
-def _binary(op: Op, ufunc: np.ufunc) -> Callable[[Any, Any], Tensor]:
+def binary(op: Op, doc: str) -> Callable[[Any, Any], Tensor]:
     def function(a: Any, b: Any) -> Tensor:
-        # A Python number stays one beside a Tensor, so that it does not widen float32.
-        both_numbers = isinstance(a, int | float) and isinstance(b, int | float)
-        return apply(op, (Tensor(a) if both_numbers else a, b))
+        a = as_tensor(a) if type(b) in PYTHON_NUMBERS else tensor_or_number(a)
+        return apply(op, (a, tensor_or_number(b)))
 
-    return answers_for(ufunc)(function)
+    return _published(function, op.name, doc)
 
 
-add = _binary(ops.add, np.add)
-subtract = _binary(ops.subtract, np.subtract)
-multiply = _binary(ops.multiply, np.multiply)
-divide = _binary(ops.divide, np.divide)
-power = _binary(ops.power, np.power)
-mod = _binary(ops.mod, np.mod)
-floor_divide = _binary(ops.floor_divide, np.floor_divide)
-maximum = _binary(ops.maximum, np.maximum)
-minimum = _binary(ops.minimum, np.minimum)
-negative = _unary(ops.negative, np.negative)
-abs = _unary(ops.absolute, np.abs)
-exp = _unary(ops.exp, np.exp)
-log = _unary(ops.log, np.log)
-sqrt = _unary(ops.sqrt, np.sqrt)
-tanh = _unary(ops.tanh, np.tanh)
-sign = _unary(ops.sign, np.sign)
+def _published(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return answers_for(getattr(np, name))(function)
 
-equal = _binary(ops.equal, np.equal)
-not_equal = _binary(ops.not_equal, np.not_equal)
-less = _binary(ops.less, np.less)
-less_equal = _binary(ops.less_equal, np.less_equal)
-greater = _binary(ops.greater, np.greater)
-greater_equal = _binary(ops.greater_equal, np.greater_equal)
-bitwise_and = _binary(ops.bitwise_and, np.bitwise_and)
-bitwise_or = _binary(ops.bitwise_or, np.bitwise_or)
+
+add = binary(ops.add, "a + b.")
+subtract = binary(ops.subtract, "a - b.")
+multiply = binary(ops.multiply, "a * b.")
+divide = true_divide = binary(ops.divide, "a / b.")
+power = pow = binary(ops.power, "a ** b. The slope of a ** 0 is 0, even at 0.")
+mod = remainder = binary(ops.mod, "a % b, with the sign of b.")
+maximum = binary(ops.maximum, "The larger of a and b. Where they tie, each gets half the gradient.")
+minimum = binary(
+    ops.minimum, "The smaller of a and b. Where they tie, each gets half the gradient."
+)
+negative = unary(ops.negative, "-x.")
+abs = absolute = unary(ops.absolute, "|x|. Its slope at 0 is 0.")
+sqrt = unary(ops.sqrt, "The square root.")
+cbrt = unary(ops.cbrt, "The cube root.")
+
+exp = unary(ops.exp, "e ** x.")
+exp2 = unary(ops.exp2, "2 ** x.")
+expm1 = unary(ops.expm1, "exp(x) - 1, exact near 0.")
+log = unary(ops.log, "The natural logarithm.")
+log2 = unary(ops.log2, "The logarithm to base 2.")
+log10 = unary(ops.log10, "The logarithm to base 10.")
+log1p = unary(ops.log1p, "log(1 + x), exact near 0.")
+logaddexp = binary(ops.logaddexp, "log(exp(a) + exp(b)), without overflow.")
+
+sin = unary(ops.sin, "The sine of an angle in radians.")
+cos = unary(ops.cos, "The cosine of an angle in radians.")
+tan = unary(ops.tan, "The tangent of an angle in radians.")
+arcsin = asin = unary(ops.arcsin, "The inverse of sin.")
+arccos = acos = unary(ops.arccos, "The inverse of cos.")
+arctan = atan = unary(ops.arctan, "The inverse of tan.")
+arctan2 = atan2 = binary(ops.arctan2, "The angle of the point with y = a and x = b.")
+hypot = binary(ops.hypot, "sqrt(a * a + b * b), without overflow. Its slopes at (0, 0) are 0.")
+sinh = unary(ops.sinh, "The hyperbolic sine.")
+cosh = unary(ops.cosh, "The hyperbolic cosine.")
+tanh = unary(ops.tanh, "The hyperbolic tangent.")
+arcsinh = asinh = unary(ops.arcsinh, "The inverse of sinh.")
+arccosh = acosh = unary(ops.arccosh, "The inverse of cosh.")
+arctanh = atanh = unary(ops.arctanh, "The inverse of tanh.")
+
+
+@answers_for(np.positive, np.real, np.conjugate)
+def positive(x: Any) -> Tensor:
+    """+x, which is x."""
+    return as_tensor(x)
+
+
+@answers_for(np.fabs)
+def fabs(x: Any) -> Tensor:
+    """|x| as a float."""
+    return abs(as_float_tensor(x))
+
+
+@answers_for(np.square)
+def square(x: Any) -> Tensor:
+    """x ** 2."""
+    return as_tensor(x) ** 2
+
+
+@answers_for(np.reciprocal)
+def reciprocal(x: Any) -> Tensor:
+    """1 / x, in the dtype of x."""
+    x = as_tensor(x)
+    return 1 / x if x.dtype.kind == "f" else (1 / x).astype(x.dtype)
+
+
+@answers_for(np.logaddexp2)
+def logaddexp2(a: Any, b: Any) -> Tensor:
+    """log2(2 ** a + 2 ** b), without overflow."""
+    ln2 = math.log(2)
+    return logaddexp(tensor_or_number(a) * ln2, tensor_or_number(b) * ln2) / ln2
+
+
+@answers_for(np.deg2rad, np.radians)
+def deg2rad(x: Any) -> Tensor:
+    """Degrees to radians."""
+    return as_tensor(x) * (math.pi / 180)
+
+
+@answers_for(np.rad2deg, np.degrees)
+def rad2deg(x: Any) -> Tensor:
+    """Radians to degrees."""
+    return as_tensor(x) * (180 / math.pi)
+
+
+@answers_for(np.clip)
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    """`a` kept between two bounds. Either may be None, and `min` and `max` name them too."""
+    a = as_tensor(a)
+    for limit, bound in ((maximum, a_min), (maximum, min), (minimum, a_max), (minimum, max)):
+        a = a if bound is None else limit(a, bound)
+    return a
 
 
 @answers_for(np.where)
-def where(condition: Any, x: Any, y: Any) -> Tensor:
-    """`x` where `condition` holds, and `y` elsewhere. The other branch adds no gradient."""
-    return apply(ops.where, (as_tensor(condition), x, y))
+def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """`x` where `condition` holds, and `y` elsewhere. The other branch adds no gradient.
+
+    With the condition alone, the positions where it holds, as plain arrays.
+    """
+    if x is None and y is None:
+        return np.nonzero(as_tensor(condition).numpy())
+    return apply(ops.where, (as_tensor(condition), tensor_or_number(x), tensor_or_number(y)))
+
+
+@answers_for(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """`x` with NaN and the infinities replaced. Those elements get no gradient."""
+    x = as_tensor(x)
+    if x.dtype.kind != "f":
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    finite = where(x == np.inf, largest if posinf is None else posinf, x)
+    finite = where(x == -np.inf, -largest if neginf is None else neginf, finite)
+    return where(x != x, nan, finite)
+
+
+@answers_for(np.astype)
+def astype(x: Any, dtype: Any) -> Tensor:
+    """The same numbers in another dtype. Integers and booleans carry no gradient."""
+    return ops.astype(as_tensor(x), dtype)
 
 
 def sigmoid(x: Any) -> Tensor:

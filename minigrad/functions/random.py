@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.functions.shapes import as_shape
+from minigrad.functions.arguments import as_shape
 from minigrad.graph import apply
 from minigrad.ops import random as draws
 from minigrad.tensor import Tensor, as_tensor

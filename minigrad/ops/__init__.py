@@ -77,3 +77,4 @@ from minigrad.ops.trigonometry import (
     sinh,
     tan,
 )
+from minigrad.ops.updates import At

@@ -12,14 +12,22 @@ add_bias = elementwise("add_bias", add.forward, *add.rules, composite=True)
 
 @np.errstate(over="ignore")  # far to the left exp overflows, and 1 / inf is the right limit
 def _sigmoid(x: Value) -> Value:
+    if type(x) is np.ndarray and x.dtype.kind == "f":  # a Python number slows each call down
+        return np.reciprocal(1.0 + np.exp(-x))
     return 1.0 / (1.0 + exp(-1.0 * x))
 
 
 sigmoid = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out), composite=True)
 tanh = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
-relu = elementwise(
-    "relu", lambda x: maximum(x, 0), lambda g, out, x: where(x > 0, g, 0), composite=True
-)
+
+
+def _relu(x: Value) -> Value:
+    if type(x) is np.ndarray and x.dtype.kind == "f" and x.size <= 16384:
+        return np.maximum(x, np.zeros(x.shape, x.dtype))  # NumPy is slower against one number
+    return maximum(x, 0)
+
+
+relu = elementwise("relu", _relu, lambda g, out, x: where(x > 0, g, 0), composite=True)
 
 # log(1 + exp(x)), arranged so that exp never overflows.
 softplus = elementwise(

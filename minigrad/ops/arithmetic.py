@@ -36,6 +36,7 @@ def _base_rule(g: Value, out: Value, x: Value, n: Value) -> Value:
     """n * x ** (n - 1), except that the slope of x ** 0 is 0 even at x = 0, not 0 * inf."""
     if type(n) in PYTHON_NUMBERS:
         return g * 2 * x if n == 2 else g * n * x ** (n - (n != 0))
+    n = n if n.dtype.kind == "f" else astype(n, out.dtype)  # an unsigned 0 - 1 would wrap around
     return g * n * x ** (n - ((n != 0) | (x != 0)))
 
 

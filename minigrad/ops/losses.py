@@ -12,6 +12,8 @@ from minigrad.ops.softmax import log_softmax, softmax
 
 def _squared_error(prediction: Value, target: Value) -> Value:
     error = prediction - target
+    if type(error) is np.ndarray and error.size <= 1024:  # a short cut; long sums go pairwise
+        return np.vdot(error, error)
     return reductions.sum(error * error, axis=tuple(range(error.ndim)), keepdims=False)
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # looking it up in `np` each time would show in a small product
 
 from minigrad.graph import Family, Value
 from minigrad.ops.registry import primitive
@@ -21,13 +22,17 @@ def _rows(stack: Value) -> Value:
 
 
 def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
-    a = a.mT if transpose_a else a
-    b = b.mT if transpose_b else b
-    ranks = getattr(a, "ndim", 0), getattr(b, "ndim", 0)
-    if ranks in ((2, 2), (2, 1), (1, 2)) and a.size + b.size < 4096:
-        return a.dot(b)  # starts sooner than np.matmul
-    if ranks[0] > 2 and ranks[1] == 2:  # one large product beats many small ones
-        return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+    if transpose_a:
+        a = a.mT
+    if transpose_b:
+        b = b.mT
+    if type(a) is type(b) is ndarray:
+        if a.ndim in (1, 2) and b.ndim in (1, 2) and a.size + b.size < 16384:
+            return a.dot(b)  # starts sooner than np.matmul
+        if a.ndim > 2 and b.ndim == 2:  # one large product beats many small ones
+            return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+        if a.ndim > 1 and b.ndim > 2 and a.shape[-1] == b.shape[-2] == 1:
+            return a * b  # np.matmul is slow at a stack of outer products
     return np.matmul(a, b)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,20 @@ def count(x: Value, axis: Axes) -> int:
     return math.prod([shape[i] for i in axis])
 
 
+_ones = lru_cache(maxsize=64)(np.ones)
+
+
+def _sum(x: Any, axis: Axes, keepdims: bool) -> Any:
+    # Every bias gradient adds up rows. NumPy takes them one at a time; a product takes them all.
+    if axis == (0,) and x.ndim == 2 and not keepdims and len(x) <= 4096 and x.dtype.char in "fd":
+        return x[0] if len(x) == 1 else _ones(len(x), x.dtype).dot(x)
+    return np.add.reduce(x, axis, None, None, keepdims)
+
+
 # Every element gets all of g. The backward pass stretches it to the shape of x.
 sum = primitive(
     "sum",
-    lambda x, axis, keepdims: np.add.reduce(x, axis, keepdims=keepdims),
+    _sum,
     lambda g, out, x, axis, keepdims: with_kept_axes(g, x, axis),
     family=Family.LINEAR,
 )

@@ -1,5 +1,6 @@
 """`x[key]` for every kind of key that NumPy takes, from `index` and `gather`."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,23 @@ from minigrad.ops.indexing import gather, index
 from minigrad.ops.shapes import transpose
 
 _EVERYTHING = slice(None)
+_PLAIN_BOUNDS = frozenset({int, type(None)})
+
+
+def basic_key(key: Any) -> tuple[Any, ...] | None:
+    """`key` as `index` takes it, or None if it holds arrays."""
+    if type(key) is int:
+        return (key,)
+    items = _items(key)
+    return items if all(map(_is_basic, items)) else None
 
 
 def subscript(x: Value, key: Any) -> Value:
-    items = key if type(key) is tuple else (key,)
-    if all(map(_is_basic, items)):
-        return index(x, key=items)
+    if (basic := basic_key(key)) is not None:
+        return index(x, key=basic)
 
     # Slice first, leaving whole the axes that arrays pick from.
-    items = tuple(item if _is_basic(item) else _as_positions(item) for item in items)
+    items = tuple(item if _is_basic(item) else _as_positions(item) for item in _items(key))
     unnamed_axes = x.ndim - sum(map(_axes_named, items))
     if unnamed_axes < 0 or sum(item is Ellipsis for item in items) > 1:
         raise IndexError(f"The index has too many parts for a tensor of shape {x.shape}.")
@@ -43,6 +52,19 @@ def subscript(x: Value, key: Any) -> Value:
         return gather(x, *picked.values(), axis=min(picked))
     others = [axis for axis in range(x.ndim) if axis not in picked]
     return gather(transpose(x, axes=(*picked, *others)), *picked.values(), axis=0)
+
+
+def _items(key: Any) -> tuple[Any, ...]:
+    items = key if isinstance(key, tuple) else (key,)
+    return tuple([_with_int_bounds(item) if type(item) is slice else item for item in items])
+
+
+def _with_int_bounds(part: slice) -> slice:
+    """A bound that is a Tensor or an array could change before the backward pass uses it."""
+    bounds = part.start, part.stop, part.step
+    if _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+        return part
+    return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
 
 
 def _is_basic(item: Any) -> bool:

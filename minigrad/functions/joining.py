@@ -1,0 +1,169 @@
+"""Functions that join, split and repeat arrays."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from minigrad import ops
+from minigrad.functions.arguments import (
+    along_one_axis,
+    answers_for,
+    as_shape,
+    as_tensors,
+    with_dtype,
+)
+from minigrad.functions.shapes import ravel, with_ndim
+from minigrad.tensor import Tensor, as_tensor
+
+
+def _parts(function: str, arrays: Iterable[Any]) -> list[Tensor]:
+    parts = as_tensors(arrays)
+    if not parts:
+        raise ValueError(f"{function} needs at least one array.")
+    return parts
+
+
+@answers_for(np.concatenate)
+def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Tensor:
+    """Join arrays along an axis that they have."""
+    parts = _parts("concatenate", arrays)
+    if axis is None:
+        parts, axis = list(map(ravel, parts)), 0
+    if parts[0].ndim == 0:
+        raise ValueError("concatenate cannot join single numbers, which have no axis: use stack.")
+    return with_dtype(ops.concatenate(parts, normalize_axis_index(axis, parts[0].ndim)), dtype)
+
+
+@answers_for(np.stack)
+def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Tensor:
+    """Join arrays along a new axis."""
+    parts = _parts("stack", arrays)
+    shapes = list(dict.fromkeys(part.shape for part in parts))
+    if len(shapes) > 1:
+        raise ValueError(
+            f"stack needs arrays of one shape, but got {shapes[0]} and {shapes[1]}. To join them "
+            "along an axis that they have, use concatenate."
+        )
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    key = ops.along(axis, None)
+    return with_dtype(ops.concatenate([ops.index(part, key=key) for part in parts], axis), dtype)
+
+
+@answers_for(np.hstack)
+def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+    """Join vectors end to end, or matrices side by side."""
+    parts = [with_ndim(part, 1) for part in _parts("hstack", tup)]
+    return concatenate(parts, min(1, parts[0].ndim - 1), dtype=dtype)
+
+
+@answers_for(np.vstack)
+def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+    """Join rows, or matrices one above the other."""
+    return concatenate([with_ndim(part, 2) for part in _parts("vstack", tup)], dtype=dtype)
+
+
+@answers_for(np.column_stack)
+def column_stack(tup: Iterable[Any]) -> Tensor:
+    """Join vectors as the columns of a matrix."""
+    parts = _parts("column_stack", tup)
+    return concatenate([part if part.ndim > 1 else part.reshape(-1, 1) for part in parts], 1)
+
+
+@answers_for(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+    """`arr` followed by `values`; without an axis, all in one row."""
+    return concatenate((arr, values), axis)
+
+
+@answers_for(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Cut at these positions, or into this many parts of nearly equal length."""
+    x = as_tensor(ary)
+    axis = normalize_axis_index(axis, x.ndim)
+    cuts = list(as_shape(indices_or_sections))
+    if np.ndim(indices_or_sections) == 0:
+        (sections,) = cuts
+        if sections < 1:
+            raise ValueError(f"An array cannot be split into {sections} parts.")
+        length, longer = divmod(x.shape[axis], sections)
+        cuts = [i * length + min(i, longer) for i in range(1, sections)]
+    return [x[ops.along(axis, slice(*span))] for span in pairwise([None, *cuts, None])]
+
+
+@answers_for(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Cut at these positions, or into this many equal parts."""
+    parts = array_split(ary, indices_or_sections, axis)
+    if np.ndim(indices_or_sections) == 0 and parts[0].shape != parts[-1].shape:
+        raise ValueError(
+            f"split cannot cut axis {axis} of shape {np.shape(ary)} into {indices_or_sections} "
+            "equal parts. Use array_split for unequal ones."
+        )
+    return parts
+
+
+@answers_for(np.tile)
+def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
+    """The whole array, laid out `reps` times along each axis."""
+    counts = as_shape(reps)
+    x = with_ndim(as_tensor(A), len(counts))
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
+    spaced = x.reshape([n for length in x.shape for n in (1, length)])
+    copies = ops.broadcast_to(spaced, shape=tuple(n for pair in pairs for n in pair))
+    return copies.reshape([count * length for count, length in pairs])
+
+
+@answers_for(np.repeat)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each element `repeats` times in a row: one count for all, or one for each."""
+    x, axis = along_one_axis(a, axis)
+    return ops.gather(x, np.repeat(np.arange(x.shape[axis]), as_shape(repeats)), axis=axis)
+
+
+_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+@answers_for(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Tensor:
+    """With a border that is "constant", or copied by "edge", "reflect", "symmetric" or "wrap"."""
+    x = as_tensor(array)
+    widths = _border_widths(pad_width, x.ndim)
+    is_zero = type(constant_values) in (int, float) and constant_values == 0
+    if mode in _COPYING_MODES and is_zero:
+        for axis, width in enumerate(widths):
+            if any(width):
+                x = ops.gather(x, np.pad(np.arange(x.shape[axis]), width, mode), axis=axis)
+        return x
+    if mode != "constant":
+        raise ValueError(
+            f"pad supports mode='constant' with constant_values, and {_COPYING_MODES} without, "
+            f"but got mode={mode!r}."
+        )
+    if is_zero:
+        spans = list(zip(x.shape, widths, strict=True))
+        inside = tuple(slice(before, before + n) for n, (before, _) in spans)
+        return ops.place(x, keys=(inside,), shape=tuple(n + sum(width) for n, width in spans))
+    fills = ops.broadcast_to(with_dtype(constant_values, x.dtype), shape=(x.ndim, 2))
+    for axis, width in enumerate(widths):
+        before, after = (
+            ops.broadcast_to(fills[axis, side], shape=(*x.shape[:axis], n, *x.shape[axis + 1 :]))
+            for side, n in enumerate(width)
+        )
+        x = ops.concatenate([before, x, after], axis)
+    return x
+
+
+def _border_widths(pad_width: Any, ndim: int) -> list[list[int]]:
+    widths = np.asarray(pad_width)
+    fits = widths.ndim <= 2 and all(
+        n in (1, wanted) for n, wanted in zip(widths.shape[::-1], (2, ndim), strict=False)
+    )
+    if widths.dtype.kind not in "iu" or not fits or np.any(widths < 0):
+        raise ValueError(
+            f"pad_width is a count, a pair (before, after), or a pair for each of the {ndim} axes, "
+            f"and none is negative. Got {pad_width!r}."
+        )
+    return np.broadcast_to(widths, (ndim, 2)).tolist()

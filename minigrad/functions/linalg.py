@@ -1,0 +1,118 @@
+"""`mg.linalg`: norms, linear systems and determinants, of matrices and of stacks of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.linalg import LinAlgError
+
+from minigrad import ops
+from minigrad.functions.arguments import Axis, answers_for, as_float_tensor
+from minigrad.functions.reductions import root
+from minigrad.graph import Op
+from minigrad.tensor import Tensor
+
+__all__ = ["cholesky", "det", "inv", "norm", "slogdet", "solve", "solve_triangular"]
+
+
+@answers_for(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The length of vectors or the size of matrices. Its slope at all zeros is 0.
+
+    Vectors take any `ord`. Matrices take "fro", 1, -1, inf and -inf.
+    """
+    x = as_float_tensor(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+        return root((x**2).sum(axes, keepdims=keepdims), 2)
+    if len(axes) == 1 and not isinstance(ord, str):
+        return _vector_norm(x, float(ord), axes, keepdims)
+    if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+        sums = abs(x).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+        return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
+    raise ValueError(
+        f"norm does not support ord={ord!r} over {len(axes)} axes. Vectors take any number, and "
+        "matrices 'fro', 1, -1, inf or -inf: those that need no singular values."
+    )
+
+
+def _vector_norm(x: Tensor, p: float, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    if p == 0:
+        return (x != 0).sum(axes, x.dtype, keepdims=keepdims)
+    if abs(p) == np.inf:
+        return (abs(x).max if p > 0 else abs(x).min)(axes, keepdims=keepdims)
+    if p == 1:
+        return abs(x).sum(axes, keepdims=keepdims)
+    powers = root(abs(x), 1 / p) if p > 0 else abs(x) ** p
+    return root(powers.sum(axes, keepdims=keepdims), p)
+
+
+def _square(function: str, a: Any) -> Tensor:
+    a = as_float_tensor(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"{function} needs a square matrix or a stack of them, not {a.shape}.")
+    return a
+
+
+def _solve(op: Op, a: Tensor, b: Any, **params: Any) -> Tensor:
+    b = as_float_tensor(b)
+    if b.shape[-2:][:1] != a.shape[-1:]:
+        n = a.shape[-1]
+        raise ValueError(
+            f"{op.name}: a matrix of shape {a.shape} needs a right-hand side of shape ({n},) or "
+            f"(..., {n}, k), not {b.shape}. For a stack of vectors, pass b[..., None]."
+        )
+    return op(a, b[:, None], **params)[..., 0] if b.ndim == 1 else op(a, b, **params)
+
+
+@answers_for(np.linalg.solve)
+def solve(a: Any, b: Any) -> Tensor:
+    """The x for which `a @ x` is `b`."""
+    return _solve(ops.solve, _square("solve", a), b)
+
+
+@answers_for()
+def solve_triangular(
+    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False
+) -> Tensor:
+    """`solve` from the upper or the `lower` triangle of `a` alone, with SciPy's arguments."""
+    a = _square("solve_triangular", a)
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError(f"solve_triangular: trans is 0 or 'N', or 1 or 'T', not {trans!r}.")
+    if unit_diagonal:
+        a = ops.where(np.eye(a.shape[-1], dtype=bool), 1, a)
+    if trans not in (0, "N"):
+        a, lower = a.mT, not lower
+    return _solve(ops.solve_triangular, a, b, lower=bool(lower))
+
+
+@answers_for(np.linalg.inv)
+def inv(a: Any) -> Tensor:
+    """The inverse. To multiply by it, `solve` is faster and more exact."""
+    a = _square("inv", a)
+    return ops.solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+@answers_for(np.linalg.det)
+def det(a: Any) -> Tensor:
+    """The determinant. Its derivatives are right at singular matrices too."""
+    return ops.det(_square("det", a))
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+@answers_for(np.linalg.slogdet)
+def slogdet(a: Any) -> SlogdetResult:
+    """The sign of the determinant, and the logarithm of its size."""
+    both = ops.slogdet(_square("slogdet", a))
+    return SlogdetResult(ops.detach(both)[..., 0], both[..., 1])
+
+
+@answers_for(np.linalg.cholesky)
+def cholesky(a: Any, *, upper: bool = False) -> Tensor:
+    """The lower triangle L for which `L @ L.T` is `a`. Like `a`, the gradient is symmetric."""
+    lower = ops.cholesky(_square("cholesky", a))
+    return lower.mT if upper else lower

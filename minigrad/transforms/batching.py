@@ -1,0 +1,159 @@
+"""How each family of ops runs on a whole batch. Samples always lie along a new first axis.
+
+The rules use only ops, so they work on arrays and on Tensors, and know nothing of calculus.
+"""
+
+import string
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import Family, Op, Value
+from minigrad.ops.products import split_subscripts
+
+
+class Batched(NamedTuple):
+    """An op as it ran on one sample, with the operands that it is now to run on."""
+
+    op: Op
+    operands: list[Value]
+    varies: list[bool]  # which operands have the batch axis
+    params: Mapping[str, Any]
+    size: int  # the number of samples
+    shape: tuple[int, ...]  # of one sample's result
+
+    def all_stretched(self) -> list[Value]:
+        pairs = zip(self.operands, self.varies, strict=True)
+        return [x if varies else stretched(x, self.size) for x, varies in pairs]
+
+
+def stretched(shared: Value, size: int) -> Value:
+    """The same value for every sample."""
+    return ops.broadcast_to(shared, shape=(size, *shared.shape))
+
+
+def _aligned(operands: list[Value], varies: list[bool]) -> list[Value]:
+    """Broadcasting matches axes from the right, so pad until each batch axis is leftmost."""
+    ranks = [getattr(x, "ndim", 0) - v for x, v in zip(operands, varies, strict=True)]
+    rank = max(ranks)
+    return [
+        ops.reshape(x, shape=(len(x), *(1,) * (rank - own), *x.shape[1:]))
+        if v and own < rank
+        else x
+        for x, v, own in zip(operands, varies, ranks, strict=True)
+    ]
+
+
+def _broadcasting(b: Batched) -> Value:
+    operands = b.operands if len(b.operands) == 1 else _aligned(b.operands, b.varies)
+    return b.op(*operands, **b.params)
+
+
+def _any_leading_axes(b: Batched) -> Value:
+    return b.op(*b.all_stretched(), **b.params)
+
+
+def _along_axis(b: Batched) -> Value:
+    axis = b.params["axis"]
+    shifted = tuple([i + 1 for i in axis]) if isinstance(axis, tuple) else axis + 1
+    return b.op(*b.all_stretched(), **{**b.params, "axis": shifted})
+
+
+def _reshape(b: Batched) -> Value:
+    return ops.reshape(b.operands[0], shape=(b.size, *b.shape))
+
+
+def _transpose(b: Batched) -> Value:
+    return ops.transpose(b.operands[0], axes=(0, *[i + 1 for i in b.params["axes"]]))
+
+
+def _broadcast_to(b: Batched) -> Value:
+    (x,) = b.operands
+    padding = (1,) * (len(b.shape) + 1 - x.ndim)
+    x = ops.reshape(x, shape=(b.size, *padding, *x.shape[1:])) if padding else x
+    return ops.broadcast_to(x, shape=(b.size, *b.shape))
+
+
+def _index(b: Batched) -> Value:
+    return ops.index(b.operands[0], key=(slice(None), *b.params["key"]))
+
+
+def _place(b: Batched) -> Value:
+    keys = tuple((slice(None), *key) for key in b.params["keys"])
+    return ops.place(*b.all_stretched(), keys=keys, shape=(b.size, *b.shape))
+
+
+def _own_positions(b: Batched) -> list[Value]:
+    """Each sample's number, and then its positions: it picks from, or adds to, its own slice."""
+    return _aligned([np.arange(b.size), *b.operands[1:]], [True, *b.varies[1:]])
+
+
+def _gather(b: Batched) -> Value:
+    (x, *positions), axis = b.operands, b.params["axis"]
+    if not any(b.varies[1:]):
+        return ops.gather(x, *positions, axis=axis + 1)
+    positions = _own_positions(b)
+    x, positions = (ops.move_axis(x, 0, axis), positions) if b.varies[0] else (x, positions[1:])
+    return ops.move_axis(ops.gather(x, *positions, axis=axis), axis, 0)
+
+
+def _scatter_add(b: Batched) -> Value:
+    (values, *positions), axis = b.operands, b.params["axis"]
+    if not any(b.varies[1:]):
+        return ops.scatter_add(values, *positions, axis=axis + 1, shape=(b.size, *b.shape))
+    values = ops.move_axis(values if b.varies[0] else stretched(values, b.size), 0, axis)
+    shape = (*b.shape[:axis], b.size, *b.shape[axis:])
+    out = ops.scatter_add(values, *_own_positions(b), axis=axis, shape=shape)
+    return ops.move_axis(out, axis, 0)
+
+
+def _matmul(b: Batched) -> Value:
+    left, right = b.operands
+    left_rank, right_rank = left.ndim - b.varies[0], right.ndim - b.varies[1]
+    # A batch of vectors is a matrix, so beside a shared operand it takes one large product.
+    if not b.varies[1] and left_rank == 1 and right_rank <= 2:
+        return ops.matmul(left, right, **b.params)
+    if not b.varies[0] and right_rank == 1 and left_rank <= 2:
+        flipped = left_rank == 2 and not b.params.get("transpose_a")
+        return ops.matmul(right, left, transpose_b=flipped)
+    left = left[..., None, :] if left_rank == 1 else left
+    right = right[..., None] if right_rank == 1 else right
+    out = ops.matmul(*_aligned([left, right], b.varies), **b.params)
+    return out if min(left_rank, right_rank) > 1 else ops.reshape(out, shape=(b.size, *b.shape))
+
+
+def _contract(b: Batched) -> Value:
+    subscripts = b.params["subscripts"]
+    label = next(letter for letter in string.ascii_letters if letter not in subscripts)
+    left, right, result = split_subscripts(subscripts)
+    subscripts = f"{label * b.varies[0]}{left},{label * b.varies[1]}{right}->{label}{result}"
+    return ops.contract(*b.operands, subscripts=subscripts)
+
+
+BatchingRule = Callable[[Batched], Value]
+
+_BY_NAME: dict[str, BatchingRule] = {
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "broadcast_to": _broadcast_to,
+    "index": _index,
+    "place": _place,
+    "gather": _gather,
+    "scatter_add": _scatter_add,
+    "matmul": _matmul,
+    "contract": _contract,
+    "outer": _broadcasting,
+    "cross_entropy": _any_leading_axes,
+    "windows": _any_leading_axes,
+    "overlap_add": _any_leading_axes,
+}
+
+
+def rule_for(op: Op, params: Mapping[str, Any]) -> BatchingRule | None:
+    if op.family is Family.ELEMENTWISE or op.family is Family.MATRIX:
+        return _broadcasting
+    if ops.REGISTRY.get(op.name) is not op:  # a custom op, whatever its name and its params
+        return None
+    return _BY_NAME.get(op.name) or (_along_axis if "axis" in params else None)

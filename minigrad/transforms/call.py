@@ -1,0 +1,159 @@
+"""One recorded call of a function, which can then be walked backwards or forwards."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.backward import backpropagate
+from minigrad.graph import (
+    Node,
+    Value,
+    clock,
+    is_recording,
+    leaf,
+    recording,
+    tapes,
+    topological_order,
+)
+from minigrad.tensor import Tensor, as_tensor
+from minigrad.transforms.results import as_arrays, as_tensors, wants_tensors
+from minigrad.transforms.tangents import downstream, propagate
+from minigrad.transforms.trees import flatten, unflatten
+
+Argnums: TypeAlias = int | Sequence[int]
+
+
+class Call:
+    """Runs `f` on fresh nodes in place of the arguments that `argnums` picks.
+
+    Being fresh, they tell this derivative from one that is being taken around it. Any node older
+    than the call is "outer": a constant here, though a result may pass gradients on to it.
+    """
+
+    def __init__(
+        self,
+        transform: str,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Argnums,
+        has_aux: bool = False,
+    ) -> None:
+        positions = _positions(transform, argnums, len(args))
+        picked = tuple([args[position] for position in positions])
+        one_argument = isinstance(argnums, int)
+        leaves, self.in_structure = flatten(picked[0] if one_argument else picked)
+        self._got_tensors = wants_tensors(flatten((args, kwargs))[0])
+        self._start = next(clock)
+        self.inputs = [_fresh(transform, leaf) for leaf in leaves]
+
+        fresh, args = unflatten(self.in_structure, self.inputs), list(args)
+        for position, argument in zip(positions, (fresh,) if one_argument else fresh, strict=True):
+            args[position] = argument
+        with recording(True):
+            result = f(*args, **kwargs)
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                f"{transform} with has_aux=True needs a function that returns a pair (value, aux), "
+                f"but it returned a {type(result).__name__}."
+            )
+        result, aux = result if has_aux else (result, None)
+        self._aux = flatten(aux)
+        leaves, self.out_structure = flatten(result)
+        self.outputs = [as_tensor(leaf) for leaf in leaves]
+
+        self._order = self._history(self.outputs)
+        self._reaches_outer = self._is_outer(self._order)
+        self._wanted = downstream(self.inputs, self._order) if self._reaches_outer else None
+
+    def pull(self, cotangents: Sequence[Value]) -> list[Value]:
+        """Reverse mode: from a gradient for each output, the gradient of each input."""
+        keep_graph, on_tensors, cotangents = self._prepare(cotangents)
+        with recording(keep_graph):
+            seeds: dict[Node, Value] = {}
+            for output, seed in zip(self.outputs, cotangents, strict=True):
+                if output._requires_grad and (self._wanted is None or output in self._wanted):
+                    seeds[output] = seeds[output] + seed if output in seeds else seed
+            gradients = backpropagate(self._order, seeds, self._wanted, on_tensors)
+        return [_found_or_zeros(gradients, x) for x in self.inputs]
+
+    def push(self, tangents: Sequence[Value]) -> list[Value]:
+        """Forward mode: from a tangent for each input, the tangent of each output."""
+        keep_graph, on_tensors, tangents = self._prepare(tangents)
+        with recording(keep_graph):
+            found = propagate(
+                self._order, dict(zip(self.inputs, tangents, strict=True)), on_tensors
+            )
+        return [_found_or_zeros(found, y) for y in self.outputs]
+
+    def hand_back(self, values: list[Value], given: Sequence[Any] = ()) -> list[Any]:
+        """`values` as Tensors or arrays. `given` is what the user passed besides the arguments."""
+        keep_graph = is_recording() and (
+            any(isinstance(x, Node) and x._requires_grad for x in given)
+            or self._is_outer(self._history(values))
+        )
+        if keep_graph or self._got_tensors or wants_tensors(given):
+            return as_tensors(values, keep_graph)
+        return as_arrays(values)
+
+    def hand_back_with_aux(
+        self, values: list[Value], given: Sequence[Any] = ()
+    ) -> tuple[list[Any], Any]:
+        """The Tensors in the function's `aux` go the same way. The rest of it is left alone."""
+        leaves, structure = self._aux
+        results = self.hand_back(values + [x for x in leaves if isinstance(x, Tensor)], given)
+        converted = iter(results[len(values) :])
+        aux = [next(converted) if isinstance(x, Tensor) else x for x in leaves]
+        return results[: len(values)], unflatten(structure, aux)
+
+    def _prepare(self, seeds: Sequence[Value]) -> tuple[bool, bool, list[Value]]:
+        """Raw arrays are fastest. Tensors are for tapes, and for results that need a graph."""
+        keep_graph = is_recording() and (
+            self._reaches_outer or any(isinstance(x, Node) and x._requires_grad for x in seeds)
+        )
+        if keep_graph or tapes():
+            return keep_graph, True, [x if isinstance(x, Node) else leaf(x) for x in seeds]
+        return False, False, [x._value if isinstance(x, Node) else x for x in seeds]
+
+    def _history(self, values: Sequence[Value]) -> list[Node]:
+        roots = [x for x in values if isinstance(x, Node) and x._requires_grad]
+        return topological_order(roots, made_after=self._start) if roots else []
+
+    def _is_outer(self, history: list[Node]) -> bool:
+        return bool(history) and history[0]._order < self._start
+
+
+def _positions(transform: str, argnums: Argnums, count: int) -> list[int]:
+    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    positions = [n % count for n in numbers if isinstance(n, int) and -count <= n < count]
+    if len(set(positions)) != len(numbers):
+        raise TypeError(
+            f"{transform}: argnums={argnums!r} must name positional arguments, each once, but the "
+            f"call has {count}. Pass what you differentiate by position, not by keyword."
+        )
+    return positions
+
+
+def _fresh(transform: str, x: Any) -> Tensor:
+    if not isinstance(x, Tensor):
+        try:
+            return Tensor(x, requires_grad=True)
+        except TypeError as error:
+            raise TypeError(
+                f"{transform} differentiates with respect to real numbers, arrays, and lists, "
+                f"tuples or dicts of them, but got a {type(x).__name__}. Pick other arguments with "
+                "argnums; for a model, pass model.state_dict() and use nn.functional_call."
+            ) from error
+    if x._requires_grad and is_recording():
+        return ops.identity(x)
+    fresh = x.detach()
+    if type(x._value) is float or x.dtype.kind != "f":  # under jit, it may hold a Python float
+        fresh = ops.astype(fresh, float)
+    fresh._requires_grad, fresh._cut, fresh._name = True, None, x.name
+    return fresh
+
+
+def _found_or_zeros(found: dict[Node, Value], node: Tensor) -> Value:
+    return found[node] if node in found else np.zeros(node.shape, node.dtype)

@@ -1,0 +1,248 @@
+"""`vmap`: run a function on one sample while a tape listens, then replay its ops on the batch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from minigrad import ops
+from minigrad.backward import _stand_in as stand_in
+from minigrad.graph import (
+    Family,
+    Node,
+    Op,
+    Tape,
+    Value,
+    apply,
+    clock,
+    is_recording,
+    leaf,
+    listening,
+    mode,
+    tapes,
+    value_of,
+)
+from minigrad.tensor import Tensor, as_tensor
+from minigrad.transforms.batching import Batched, rule_for, stretched
+from minigrad.transforms.results import as_arrays, as_tensors, named_after, wants_tensors
+from minigrad.transforms.trees import flatten, leaves_like, paths, unflatten
+
+
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """The function that applies `f` to each sample of a batch, without a loop.
+
+    `in_axes` says along which axis the samples lie: one number for all arguments, or one entry
+    for each, where None shares that argument. Keyword arguments are mapped along axis 0.
+    `out_axes` says where the samples go in the result.
+
+    >>> vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+    array([3., 4.])
+    """
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        axes = leaves_like(structure, (in_axes, 0), "vmap: in_axes mirrors the arguments", True)
+        batches = _batches(leaves, axes, structure)
+        out_structure = None
+
+        def on_one_sample(samples: list[Tensor]) -> list[Any]:
+            nonlocal out_structure
+            replaced = dict(zip(batches, samples, strict=True))
+            args, kwargs = unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
+            outputs, out_structure = flatten(f(*args, **kwargs))
+            return outputs
+
+        results = map_over(on_one_sample, list(batches.values()))
+        if out_axes != 0:
+            wanted = leaves_like(out_structure, out_axes, "vmap: out_axes mirrors the result", True)
+            results = list(map(_samples_to, results, wanted))
+        if wants_tensors(leaves + results):
+            return unflatten(out_structure, as_tensors(results, keep_graph=True))
+        return unflatten(out_structure, as_arrays(results))
+
+    return named_after("vmap", f, mapped)
+
+
+def _batches(leaves: list[Any], axes: list[Any], structure: Any) -> dict[int, Tensor]:
+    """The mapped leaves by number, each with its samples along axis 0."""
+
+    def name(number: int) -> str:
+        path = paths(structure)[number]
+        return ("args" if path.startswith("[0]") else "kwargs") + path[3:]
+
+    batches = {}
+    for number, (x, axis) in enumerate(zip(leaves, axes, strict=True)):
+        if axis is None:
+            continue
+        ndim = getattr(x, "ndim", 0)
+        if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+            raise ValueError(
+                f"vmap cannot map {name(number)}, a {type(x).__name__} of shape "
+                f"{getattr(x, 'shape', ())}, along axis {axis!r}. To share an argument, give None "
+                "for it in in_axes. A list is a container here: make samples an array."
+            )
+        batches[number] = ops.move_axis(as_tensor(x), int(axis) % ndim, 0)
+    if not batches:
+        raise ValueError("vmap needs at least one argument whose entry in in_axes is not None.")
+    if len({len(batch) for batch in batches.values()}) > 1:
+        found = ", ".join(f"{name(number)} has {len(batch)}" for number, batch in batches.items())
+        raise ValueError(
+            f"vmap needs the same number of samples in each mapped argument, but {found}. To "
+            "share an argument, give None for it in in_axes."
+        )
+    return batches
+
+
+def _samples_to(result: Value, axis: Any) -> Value:
+    if not isinstance(axis, int | np.integer):
+        raise TypeError(f"vmap: out_axes holds one integer for each result, not {axis!r}.")
+    return ops.move_axis(result, 0, normalize_axis_index(int(axis), result.ndim, "vmap: out_axes"))
+
+
+class _Step(NamedTuple):
+    node: Node
+    op: Op
+    operands: tuple[Value, ...]
+    saved: Any
+    params: Mapping[str, Any]
+    recording: bool
+    scope: Any
+
+
+class _BatchTape(Tape):
+    """Notes the ops whose results differ from sample to sample. The others need no replay."""
+
+    def __init__(self, samples: list[Tensor]) -> None:
+        self.varying: set[Node] = set(samples)
+        self.steps: list[_Step] = []
+        self.start = next(clock)
+        self.gradients: dict[Node, tuple[Any, Any]] = {}  # of older leaves, as they were
+
+    def record(
+        self, node: Node, op: Op, operands: tuple[Value, ...], saved: Any, params: Mapping[str, Any]
+    ) -> None:
+        if op.family is Family.RANDOM or not self.varying.isdisjoint(operands):
+            self.varying.add(node)
+            recording, _, scope = mode.get()
+            self.steps.append(_Step(node, op, operands, saved, params, recording, scope))
+
+    def read(self, node: Node, how: str) -> None:
+        if node in self.varying:
+            raise TypeError(
+                f"Under vmap this tensor has a value for each sample, but {how.rstrip(',')} needs "
+                "a single one. Use mg.where in place of a branch or a mask and minigrad's "
+                "functions in place of Python's, or return the tensor and look at it outside."
+            )
+
+    def assign(self, leaf: Node, source: Node) -> None:
+        if source in self.varying or leaf in self.varying:
+            raise TypeError(
+                "Under vmap a tensor cannot be assigned a value for each sample. Return the value "
+                "instead. If a layer keeps running statistics, call model.eval() first."
+            )
+
+    def touch_grad(self, leaf: Node) -> None:
+        if leaf not in self.varying:
+            self.gradients.setdefault(leaf, (leaf._grad, leaf._grad_status))
+
+    def refuse_varying_gradients(self) -> None:
+        older = [x for x in self.gradients if x._order < self.start]
+        if any(isinstance(x._grad, Node) and x._grad in self.varying for x in older):
+            for x in older:
+                x._grad, x._grad_status = self.gradients[x]
+            raise TypeError(
+                "Under vmap, backward() would give .grad a value for each sample. For per-sample "
+                "gradients use mg.vmap(mg.grad(f)), with nn.functional_call for a model."
+            )
+
+    def steps_towards(self, outputs: list[Tensor]) -> list[tuple[_Step, list[Node]]]:
+        """The steps that matter, each with the nodes that nothing needs after it."""
+        needed: set[Node] = set(outputs)
+        steps = []
+        for step in reversed(self.steps):
+            if step.node in needed or step.op is ops.require:
+                last = {x for x in step.operands if isinstance(x, Node)} - needed
+                needed |= last
+                steps.append((step, [x for x in last if x in self.varying]))
+        return steps[::-1]
+
+
+def map_over(f: Callable[[list[Tensor]], list[Any]], batches: Sequence[Tensor]) -> list[Value]:
+    """`f` from a list of samples to a list of results, for every position along axis 0.
+
+    The results are Tensors where a graph or a tape needs them, and fresh arrays otherwise.
+    """
+    size = len(batches[0])
+    # An empty batch has no sample to trace, but its sum has the shape of one.
+    samples = [x[0] if size else x.sum(0).astype(x.dtype) for x in batches]
+    tape = _BatchTape(samples)
+    with listening(tape), np.errstate(all=None if size else "ignore"):
+        outputs = [as_tensor(y) for y in f(samples)]
+    tape.refuse_varying_gradients()
+
+    on_tensors = bool(tapes()) or (is_recording() and any(y._requires_grad for y in outputs))
+    values: dict[Node, Value] = {
+        sample: batch if on_tensors else batch._value
+        for sample, batch in zip(samples, batches, strict=True)
+    }
+    outside = mode.get()
+    try:
+        for step, finished in tape.steps_towards(outputs):
+            if on_tensors:
+                mode.set((outside[0] and step.recording, outside[1], step.scope))
+            values[step.node] = _replay(step, values, size, on_tensors)
+            for node in finished:
+                del values[node]
+    finally:
+        mode.set(outside)
+    return [
+        values[y] if y in values else stretched(y if on_tensors else np.array(y._value), size)
+        for y in outputs
+    ]
+
+
+def _replay(step: _Step, values: dict[Node, Value], size: int, on_tensors: bool) -> Value:
+    op, params = step.op, step.params
+    if op.family is Family.RANDOM:
+        params = {**params, "shape": (size, *params["shape"])}
+        return apply(op, (), params) if on_tensors else op.forward(**params)
+
+    varies = [isinstance(x, Node) and x in values for x in step.operands]
+    operands = [
+        values[x] if batched else _as_it_was(x, old) if on_tensors else old
+        for x, old, batched in zip(step.operands, step.saved, varies, strict=True)
+    ]
+    batched_op = Batched(op, operands, varies, params, size, np.shape(step.node._value))
+    result = (rule_for(op, params) or (_opened if op.composite else _looped))(batched_op)
+    if on_tensors:
+        result._name = result._name or step.node._name
+    return result
+
+
+def _as_it_was(x: Value, old: Any) -> Value:
+    return x if value_of(x) is old else stand_in(x, old)
+
+
+def _opened(b: Batched) -> Value:
+    """A composite op is made of others, so batch those."""
+
+    def forward(samples: list[Tensor]) -> list[Value]:
+        remaining = iter(samples)
+        operands = [next(remaining) if v else x for x, v in zip(shared, b.varies, strict=True)]
+        return [b.op.forward(*operands, **b.params)]
+
+    shared = [leaf(x) if isinstance(x, np.ndarray | np.generic) else x for x in b.operands]
+    (result,) = map_over(forward, [x for x, v in zip(shared, b.varies, strict=True) if v])
+    on_tensors = any(isinstance(x, Node) for x in b.operands)
+    return leaf(result) if on_tensors and not isinstance(result, Node) else result
+
+
+def _looped(b: Batched) -> Value:
+    """The last resort, for a custom op of which nothing is known."""
+    pairs = list(zip(b.operands, b.varies, strict=True))
+    rows = [b.op(*[x[i] if v else x for x, v in pairs], **b.params)[None] for i in range(b.size)]
+    if rows:
+        return ops.concatenate(rows, 0)
+    empty = next(x for x, v in pairs if v)
+    return ops.reshape(empty, shape=(0, *b.shape))

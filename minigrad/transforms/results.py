@@ -1,0 +1,52 @@
+"""How a transform hands back its results: as Tensors, or as arrays that the caller owns."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from minigrad.graph import Node, Value, leaf, tapes, value_of
+from minigrad.tensor import Tensor
+
+
+def wants_tensors(arguments: Iterable[Any]) -> bool:
+    """Whether Tensors came in, or a tape listens, which would lose sight of an array."""
+    return bool(tapes()) or any(isinstance(argument, Tensor) for argument in arguments)
+
+
+def as_tensors(values: Iterable[Value], keep_graph: bool) -> list[Tensor]:
+    return [
+        (value if keep_graph else value.detach()) if isinstance(value, Tensor) else leaf(value)
+        for value in values
+    ]
+
+
+def as_arrays(values: Iterable[Value]) -> list[Any]:
+    """Writable arrays that share memory with no Tensor, nor with each other.
+
+    A raw array has just been computed, and is copied only if it is a view of an earlier one.
+    """
+    arrays, taken = [], set()
+    for value in values:
+        array = np.asarray(value_of(value))
+        memory = id(array if array.base is None else array.base)
+        if array.ndim == 0:
+            array = array[()]
+        elif isinstance(value, Node) or memory in taken or not array.flags.writeable:
+            array = array.copy()
+        else:
+            taken.add(memory)
+        arrays.append(array)
+    return arrays
+
+
+def named_after(transform: str, f: Any, transformed: Callable[..., Any]) -> Callable[..., Any]:
+    """Call the new function "grad(loss)", for messages and `help`."""
+    if not callable(f):
+        raise TypeError(
+            f"{transform} takes a function, not a {type(f).__name__}: write mg.{transform}(f)(x). "
+            "For a tensor that is already computed, call its .backward()."
+        )
+    name = getattr(f, "__name__", type(f).__name__)
+    transformed.__name__ = transformed.__qualname__ = f"{transform}({name})"
+    return transformed

@@ -1,0 +1,128 @@
+"""Forward mode: carry a small change of the inputs along the graph, in the order it was made.
+
+It has no derivatives of its own. An op's family says how to run its reverse rules forwards.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops, release
+from minigrad.backward import backpropagate, fit_shape, operands_as_they_were
+from minigrad.graph import (
+    Family,
+    Node,
+    Op,
+    Value,
+    clock,
+    leaf,
+    recording,
+    topological_order,
+    value_of,
+)
+from minigrad.ops.reductions import with_kept_axes
+
+# The tangents of the operands that have one, by position.
+Moving = dict[int, Value]
+
+
+@np.errstate(all="ignore")  # a slope may be infinite on a branch that nobody chose
+def propagate(order: list[Node], seeds: dict[Node, Value], on_tensors: bool) -> dict[Node, Value]:
+    """Carry the tangents in `seeds` through the nodes of `order`, and return every tangent."""
+    tangents = dict(seeds)
+    for node in order:
+        op = node._op
+        if op is None or node in seeds:
+            continue
+        if _is_lost(node, seeds):
+            raise release.released_error(node)
+        moving = {
+            position: tangents[operand]
+            for position, operand in enumerate(node._operands)
+            if isinstance(operand, Node) and operand in tangents and op.rules[position] is not None
+        }
+        if not moving:
+            continue
+        like = node._value
+        out, operands = (node, operands_as_they_were(node)) if on_tensors else (like, node._saved)
+        push = _BY_FAMILY.get(op.family, _transposed)
+        tangent = push(op, moving, out, operands, node._params)
+        if tangent.dtype != like.dtype:
+            tangent = ops.astype(tangent, like.dtype)
+        if tangent.shape != like.shape:
+            tangent = ops.broadcast_to(tangent, shape=like.shape)
+        tangents[node] = tangent
+    return tangents
+
+
+def _total(terms: list[Value]) -> Value:
+    return sum(terms[1:], terms[0])
+
+
+def _elementwise(op: Op, moving: Moving, out: Value, operands: Any, params: Any) -> Value:
+    """The rule multiplies by a slope, which is the same in both directions."""
+    return _total([op.rules[i](t, out, *operands, **params) for i, t in moving.items()])
+
+
+def _reduction(op: Op, moving: Moving, out: Value, operands: Any, params: Any) -> Value:
+    """The rule gives each element its weight. Weigh the tangent, and fold it."""
+    (x,), axis = operands, params["axis"]
+    return ops.sum(op.rules[0].rule(moving[0], with_kept_axes(out, x, axis), x, axis), **params)
+
+
+def _linear(op: Op, moving: Moving, out: Value, operands: Any, params: Any) -> Value:
+    """A linear op is its own derivative. Operands without a rule, such as positions, stay."""
+    changed = list(operands)
+    for i, (x, rule) in enumerate(zip(operands, op.rules, strict=False)):
+        if rule is not None:
+            changed[i] = moving[i] if i in moving else np.zeros(x.shape, out.dtype)
+    return op(*changed, **params)
+
+
+def _product(op: Op, moving: Moving, out: Value, operands: Any, params: Any) -> Value:
+    """The product rule: d(a b) = da b + a db."""
+    return _total([op(*operands[:i], t, *operands[i + 1 :], **params) for i, t in moving.items()])
+
+
+def _transposed(op: Op, moving: Moving, out: Value, operands: Any, params: Any) -> Value:
+    """A reverse rule is the linear map g -> J^T g. Going backwards through that gives J t."""
+    start = next(clock)
+    g = leaf(np.zeros(out.shape, out.dtype), requires_grad=True)
+    with recording(True):
+        pulled = {
+            ops.identity(_contribution(op, i, g, out, operands, params)): tangent
+            for i, tangent in moving.items()
+        }
+    seeds = {x: t for x, t in pulled.items() if x._requires_grad}
+    order = topological_order(seeds, made_after=start)
+    found = backpropagate(order, seeds, downstream([g], order), isinstance(out, Node))
+    return found.get(g, value_of(g))
+
+
+def _contribution(op: Op, position: int, g: Value, out: Value, operands: Any, params: Any) -> Value:
+    contribution = ops.dense(op.rules[position](g, out, *operands, **params))
+    contribution = contribution if isinstance(contribution, Node) else leaf(contribution)
+    return fit_shape(contribution, operands[position].shape)
+
+
+def downstream(sources: list[Any], order: list[Node]) -> set[Node]:
+    """The sources, and the nodes of `order` that depend on them."""
+    nodes = set(sources)
+    for node in order:
+        if not nodes.isdisjoint(node._operands) or _is_lost(node, sources):
+            nodes.add(node)
+    return nodes
+
+
+def _is_lost(node: Node, sources: Iterable[Node]) -> bool:
+    """Whether `node` may depend on a source, but no longer says how."""
+    return release.is_released(node) and any(node._order > x._order for x in sources)
+
+
+_BY_FAMILY = {
+    Family.ELEMENTWISE: _elementwise,
+    Family.REDUCTION: _reduction,
+    Family.LINEAR: _linear,
+    Family.PRODUCT: _product,
+}
