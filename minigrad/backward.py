@@ -112,12 +112,12 @@ def _broadcast_axes(result: Shape, operand: Shape) -> tuple[Shape, Shape]:
 def operands_as_they_were(node: Node) -> list[Value]:
     """The operands as nodes. One that was assigned since gets a stand-in with its old value."""
     return [
-        operand if value_of(operand) is old else _stand_in(operand, old)
+        operand if value_of(operand) is old else stand_in(operand, old)
         for operand, old in zip(node._operands, node._saved, strict=True)
     ]
 
 
-def _stand_in(operand: Node, old: Any) -> Node:
+def stand_in(operand: Node, old: Any) -> Node:
     node = leaf(old, operand._requires_grad)
     node._op, node._operands, node._saved, node._receivers = ops.identity, (operand,), [old], [0]
     for tape in tapes():

@@ -14,7 +14,7 @@ FLOORS = [
     {"graph"},
     {"ops"},
     {"masks", "release", "leaves", "handover"},
-    {"backward"},
+    {"backward", "array_like"},
     {"tensor"},
     {"functions"},
     {"transforms"},
