@@ -221,3 +221,16 @@ def test_evaluating_many_rows_keeps_no_graph():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10e6  # one hidden layer for all rows would take 40 MB
+
+
+@pytest.mark.parametrize(("batch_size", "batches"), [(7, 7), (49, 1), (16, 4)])
+def test_a_lone_last_row_does_not_break_batch_norm(batch_size, batches):
+    model = nn.Sequential(nn.BatchNorm1d(3, momentum=None), nn.Dense(3, 1))
+    mg.fit(model, X, Y, epochs=1, batch_size=batch_size)
+    assert model[0].num_batches_tracked.item() == batches
+
+
+def test_a_layer_frozen_in_eval_mode_stays_frozen():
+    model = nn.Sequential(nn.BatchNorm1d(3).eval(), nn.BatchNorm1d(3), nn.Dense(3, 1))
+    mg.fit(model, X, Y, epochs=2, batch_size=25, validation=(X, Y))
+    assert [layer.num_batches_tracked.item() for layer in model[:2]] == [0, 4]

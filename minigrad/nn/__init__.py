@@ -1,10 +1,27 @@
 """Layers, the modules that hold them, and losses."""
 
+from minigrad.functions import softplus
 from minigrad.functions.losses import squared_error
 from minigrad.nn import init
-from minigrad.nn.activations import ReLU, Sigmoid, Softmax, Tanh
+from minigrad.nn.activations import (
+    GELU,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+    gelu,
+    leaky_relu,
+    silu,
+)
+from minigrad.nn.attention import MultiheadAttention
+from minigrad.nn.convolution import Conv2d
 from minigrad.nn.dense import Dense
 from minigrad.nn.dropout import Dropout
+from minigrad.nn.embedding import Embedding
+from minigrad.nn.functional_call import functional_call
 from minigrad.nn.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -15,5 +32,8 @@ from minigrad.nn.losses import (
 )
 from minigrad.nn.metrics import accuracy
 from minigrad.nn.module import Module
+from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from minigrad.nn.parameter import Buffer, Parameter
+from minigrad.nn.pooling import AvgPool2d, Flatten, MaxPool2d
+from minigrad.nn.recurrent import GRU, LSTM
 from minigrad.nn.sequential import Sequential

@@ -1,29 +1,67 @@
 """Activation functions, by name and as modules."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-from minigrad.functions import relu, sigmoid, softmax, tanh
+from minigrad.functions import relu, sigmoid, softmax, softplus, tanh, where
+from minigrad.functions.arguments import as_float_tensor
+from minigrad.nn.arguments import changed_settings
 from minigrad.nn.module import Module
+from minigrad.ops import special
 from minigrad.tensor import Tensor
 
+
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, and negative_slope * x elsewhere."""
+    return special.leaky_relu(as_float_tensor(x), slope=float(negative_slope))
+
+
+def silu(x: Any) -> Tensor:
+    """x * sigmoid(x)."""
+    x = as_float_tensor(x)
+    return x * sigmoid(x)
+
+
+def gelu(x: Any, approximate: str = "none") -> Tensor:
+    """x times the chance that a standard normal number is below x.
+
+    With approximate="tanh", that chance is (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2.
+    """
+    x = as_float_tensor(x)
+    if _checked_form(approximate) == "none":
+        return x * special.normal_cdf(x)
+    scale = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(z)) / 2 is sigmoid(2 z)
+    return x * sigmoid(x * (x**2 * (0.044715 * scale) + scale))
+
+
+def _checked_form(approximate: str) -> str:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"GELU: approximate must be 'none' or 'tanh', not {approximate!r}.")
+    return approximate
+
+
 ACTIVATIONS: dict[str, Callable[[Any], Tensor]] = {
+    "gelu": gelu,
+    "leaky_relu": leaky_relu,
     "relu": relu,
     "sigmoid": sigmoid,
+    "silu": silu,
     "softmax": softmax,
+    "softplus": softplus,
     "tanh": tanh,
 }
 
 
 def activation_named(name: str) -> Callable[[Any], Tensor]:
-    """ "ReLU" and "relu" are the same."""
-    key = name.strip().lower().replace("-", "_").replace(" ", "_")
-    if key not in ACTIVATIONS:
-        raise ValueError(
-            f"There is no activation named {name!r}. Choose from {', '.join(ACTIVATIONS)}, pass "
-            "a function, or pass None for no activation."
-        )
-    return ACTIVATIONS[key]
+    """Case and separators do not matter: "LeakyReLU" is "leaky_relu"."""
+    for key, activation in ACTIVATIONS.items():
+        if key.replace("_", "") == "".join(filter(str.isalnum, name.lower())):
+            return activation
+    raise ValueError(
+        f"There is no activation named {name!r}. Choose from {', '.join(ACTIVATIONS)}, pass a "
+        "function, or pass None for no activation."
+    )
 
 
 class ReLU(Module):
@@ -55,3 +93,53 @@ class Softmax(Module):
 
     def forward(self, x: Any) -> Tensor:
         return softmax(x, self.dim)
+
+
+class LeakyReLU(Module):
+    """A ReLU that keeps a small slope on the left, so that no unit can die."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = float(negative_slope)
+
+    def forward(self, x: Any) -> Tensor:
+        return leaky_relu(x, self.negative_slope)
+
+    def extra_repr(self) -> str:
+        return f"{self.negative_slope}"
+
+
+class SiLU(Module):
+    """x * sigmoid(x)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return silu(x)
+
+
+class GELU(Module):
+    """The smooth ReLU of transformers; see `gelu`."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = _checked_form(approximate)
+
+    def forward(self, x: Any) -> Tensor:
+        return gelu(x, self.approximate)
+
+    def extra_repr(self) -> str:
+        return changed_settings(self, approximate="none").removeprefix(", ")
+
+
+class Softplus(Module):
+    """log(1 + exp(beta * x)) / beta, and x itself where beta * x is above `threshold`."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = math.inf) -> None:
+        if not beta > 0:
+            raise ValueError(f"Softplus: beta must be above 0, not {beta}.")
+        self.beta, self.threshold = float(beta), float(threshold)
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_float_tensor(x)
+        out = softplus(x) if self.beta == 1 else softplus(x * self.beta) / self.beta
+        return out if self.threshold == math.inf else where(x * self.beta > self.threshold, x, out)
+
+    def extra_repr(self) -> str:
+        return changed_settings(self, beta=1.0, threshold=math.inf).removeprefix(", ")

@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.nn.init import check_sizes
 from minigrad.nn.losses import mse_loss
 from minigrad.nn.module import Module
+from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d
 from minigrad.optim import Adam, Optimizer
 from minigrad.training.data import check_lengths, finite_rows, row_order
 from minigrad.training.epoch import Loss, run_epoch, training_step
@@ -52,7 +53,10 @@ def fit(
     # In a model that is training, a layer in eval mode was frozen on purpose.
     modules = [m for _, m in model.named_modules() if m.training or not model.training]
     tensors = list(dict.fromkeys([*model.named_state().values(), *optimizer.parameters()]))
-    shares = np.diff([*range(0, len(x), batch_size), len(x)]) / len(x)
+    starts = list(range(0, len(x), batch_size))
+    # One row has no variance for batch norm, so a lone last row joins the batch before it.
+    joins = len(x) % batch_size == 1 < len(starts) and any(map(_needs_two_rows, modules))
+    shares = np.diff([*starts[: len(starts) - joins], len(x)]) / len(x)
     history, monitored = History(loss=[]), "loss" if validation is None else "val_loss"
     best, lowest = None, math.inf
     sound = Snapshot(tensors, optimizer, 0)  # the latest weights known to give a finite loss
@@ -67,6 +71,13 @@ def fit(
             raise diverged(losses)
         bar.advance(len(losses))
 
+    def run_batches(order: np.ndarray) -> np.ndarray:
+        if not joins:
+            return run_epoch(step, x, y, order, batch_size, report)
+        rows, last_rows = np.split(order, [starts[-2]])
+        losses = run_epoch(step, x, y, rows, batch_size, report) if len(rows) else np.empty(0)
+        return np.append(losses, run_epoch(step, x, y, last_rows, len(last_rows), lambda _: None))
+
     def diverged(losses: np.ndarray) -> FloatingPointError:
         cause = divergence(history["loss"], losses, x, optimizer)
         return (at_start if math.isfinite(losses[0]) else sound).restored_after(cause)
@@ -78,7 +89,7 @@ def fit(
                 set_mode(training=True)
                 at_start = Snapshot(tensors, optimizer, epoch)
                 with np.errstate(all="ignore"):  # an overflow that matters reaches the loss
-                    losses = run_epoch(step, x, y, row_order(len(x), shuffle), batch_size, report)
+                    losses = run_batches(row_order(len(x), shuffle))
                     scores = {"loss": float(losses.dot(shares))}
                 if not math.isfinite(scores["loss"]):
                     raise diverged(losses)
@@ -111,6 +122,10 @@ def fit(
         if epochs and not all(np.isfinite(p._value).all() for p in optimizer.parameters()):
             raise sound.restored_after(RUINED_AT_THE_END)
     return history
+
+
+def _needs_two_rows(module: Module) -> bool:
+    return isinstance(module, BatchNorm1d | BatchNorm2d)
 
 
 def _data_set(x: Any, y: Any, dtype: np.dtype, role: str = "") -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,52 @@
+"""What the layers share: reading PyTorch's arguments, and saying that an input does not fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad.graph import mode
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.nn.scopes import scope_path
+from minigrad.ops.random import generator
+
+
+def pair(layer: Module, name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """One number for both height and width, or one for each."""
+    both = tuple(value) if isinstance(value, tuple | list) else (value, value)
+    if len(both) != 2 or not all(isinstance(n, int | np.integer) and n >= least for n in both):
+        raise ValueError(
+            f"{type(layer).__name__}: {name} must be an integer of at least {least}, or a pair "
+            f"of them, not {value!r}."
+        )
+    return int(both[0]), int(both[1])
+
+
+def check_batch_first(layer: Module, batch_first: bool) -> None:
+    if not batch_first:
+        raise ValueError(
+            f"{type(layer).__name__}: sequences are batch first here, (batch, time, features). "
+            "Leave out batch_first=False, and pass x.transpose(1, 0, 2)."
+        )
+
+
+def small_uniform(shape: tuple[int, ...], inputs: int, dtype: Any) -> Parameter:
+    """PyTorch's usual start: uniform within 1 / sqrt(inputs) of zero."""
+    bound = 1 / math.sqrt(inputs)
+    return Parameter(generator().uniform(-bound, bound, shape), dtype=dtype)
+
+
+def changed_settings(layer: Module, **defaults: Any) -> str:
+    """Such as ", stride=(2, 2)": the settings that differ from their defaults."""
+    settings = {name: getattr(layer, name) for name in defaults}
+    return "".join(f", {k}={v!r}" for k, v in settings.items() if v != defaults[k])
+
+
+def misfit(layer: Module, takes: str, got: Any, fix: str) -> ValueError:
+    """The error for an input that the running `layer` cannot take."""
+    path = scope_path(mode.get()[2])
+    return ValueError(
+        f"{path and f'Layer {path}, '}{type(layer).__name__}({layer.extra_repr()}) takes {takes}, "
+        f"but got {got}. {fix}"
+    )

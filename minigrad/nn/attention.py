@@ -1,0 +1,141 @@
+"""Multi-head attention."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.functions import softmax, where
+from minigrad.nn.arguments import changed_settings, check_batch_first, misfit
+from minigrad.nn.dense import Dense
+from minigrad.nn.dropout import Dropout
+from minigrad.nn.init import check_sizes, initial_weight
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.tensor import Tensor, as_float, as_tensor
+
+
+class MultiheadAttention(Module):
+    """softmax(Q K^T / sqrt(d)) V in each of `num_heads` heads of width d, side by side.
+
+    Q, K and V are linear maps of the query, key and value, which have the shape
+    (batch, time, features). Each position's output is a weighted mean of the values, weighted
+    by how well their keys match its query.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = True,
+        dtype: Any = np.float32,
+    ) -> None:
+        check_batch_first(self, batch_first)
+        self.embed_dim, self.num_heads = embed_dim, num_heads
+        self.kdim, self.vdim = (embed_dim if n is None else n for n in (kdim, vdim))
+        check_sizes("MultiheadAttention", **vars(self))
+        if embed_dim % num_heads:
+            raise ValueError(
+                f"MultiheadAttention: the heads share the features evenly, so num_heads="
+                f"{num_heads} must divide embed_dim={embed_dim}."
+            )
+        if self.kdim == self.vdim == embed_dim:
+            self.in_proj_weight = initial_weight("glorot", (3 * embed_dim, embed_dim), dtype)
+        else:
+            self.q_proj_weight, self.k_proj_weight, self.v_proj_weight = (
+                initial_weight("glorot", (embed_dim, n), dtype)
+                for n in (embed_dim, self.kdim, self.vdim)
+            )
+        self.in_proj_bias = Parameter(np.zeros(3 * embed_dim, dtype)) if bias else None
+        self.dropout = Dropout(dropout)
+        self.out_proj = Dense(embed_dim, embed_dim, bias=bias, dtype=dtype)
+
+    def forward(
+        self,
+        query: Any,
+        key: Any = None,
+        value: Any = None,
+        key_padding_mask: Any = None,
+        need_weights: bool = True,
+        attn_mask: Any = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor | None]:
+        """The output, and the attention weights. Without key and value it is self-attention.
+
+        A boolean mask is True where a key may *not* be seen; a float mask is added to the scores.
+        `key_padding_mask` has shape (batch, keys), and `attn_mask` (queries, keys) or
+        (batch * heads, queries, keys). With `is_causal`, no query sees a later key.
+        """
+        key = query if key is None else key
+        q, k, v = self._heads(query, key, key if value is None else value)
+        scores = ops.matmul(q * (1 / math.sqrt(q.shape[-1])), k, transpose_b=True)
+        *batch, heads, queries, keys = scores.shape
+        if is_causal:
+            scores = scores + np.triu(np.full((queries, keys), -np.inf, scores.dtype), 1)
+        if attn_mask is not None:
+            per_head = (math.prod(batch) * heads, queries, keys)
+            mask = self._additive("attn_mask", attn_mask, (queries, keys), per_head)
+            scores = scores + (mask if mask.ndim == 2 else mask.reshape(scores.shape))
+        if key_padding_mask is not None:
+            mask = self._additive("key_padding_mask", key_padding_mask, (*batch, keys))
+            scores = scores + mask[..., None, None, :]
+
+        weights = self.dropout(softmax(scores))
+        joined = _swap_time_and_heads(weights @ v).reshape(*batch, queries, self.embed_dim)
+        if not need_weights:
+            return self.out_proj(joined), None
+        return self.out_proj(joined), weights.mean(-3) if average_attn_weights else weights
+
+    def _heads(self, *inputs: Any) -> list[Tensor]:
+        """Q, K and V, each of shape (batch, heads, time, d)."""
+        width = self.embed_dim
+        query, key, value = parts = [as_float(x, self.out_proj.weight.dtype) for x in inputs]
+        if not (
+            query.ndim in (2, 3)
+            and query.ndim == key.ndim
+            and query.shape[:-2] == key.shape[:-2]
+            and key.shape[:-1] == value.shape[:-1]
+            and [x.shape[-1] for x in parts] == [width, self.kdim, self.vdim]
+        ):
+            raise misfit(
+                self,
+                f"a query of shape (batch, queries, {width}), a key of (batch, keys, {self.kdim}) "
+                f"and a value of (batch, keys, {self.vdim})",
+                ", ".join(str(x.shape) for x in parts),
+                "The batch comes first, then time.",
+            )
+        heads = []
+        for i, x in enumerate(parts):
+            rows = slice(i * width, (i + 1) * width)
+            own = getattr(self, f"{'qkv'[i]}_proj_weight", None)
+            x = ops.matmul(x, self.in_proj_weight[rows] if own is None else own, transpose_b=True)
+            x = x if self.in_proj_bias is None else ops.add_bias(x, self.in_proj_bias[rows])
+            split = (*x.shape[:-1], self.num_heads, width // self.num_heads)
+            heads.append(_swap_time_and_heads(ops.reshape(x, shape=split)))
+        return heads
+
+    def _additive(self, name: str, mask: Any, *shapes: tuple[int, ...]) -> Tensor:
+        """`mask` as what to add to the scores: -inf hides a key."""
+        mask, dtype = as_tensor(mask), self.out_proj.weight.dtype
+        if mask.shape not in shapes:
+            takes = f"{name} of shape {' or '.join(map(str, shapes))}"
+            raise misfit(self, takes, mask.shape, "Reshape the mask.")
+        if mask.dtype.kind in "iu":
+            fix = "Libraries disagree on what 1 means, so pass True for each key to hide."
+            raise misfit(self, f"{name} of booleans or floats", mask.dtype, fix)
+        return as_float(where(mask, -np.inf, 0.0) if mask.dtype.kind == "b" else mask, dtype)
+
+    def extra_repr(self) -> str:
+        settings = changed_settings(self, kdim=self.embed_dim, vdim=self.embed_dim)
+        return f"{self.embed_dim}, {self.num_heads}{settings}"
+
+
+def _swap_time_and_heads(x: Tensor) -> Tensor:
+    return ops.move_axis(x, x.ndim - 2, x.ndim - 3)

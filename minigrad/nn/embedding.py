@@ -1,0 +1,62 @@
+"""The lookup table that turns tokens into vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.functions import where
+from minigrad.nn.arguments import changed_settings, misfit
+from minigrad.nn.init import check_sizes
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.ops.random import generator
+from minigrad.tensor import Tensor, as_tensor
+
+
+class Embedding(Module):
+    """weight[tokens]: integers of any shape become vectors of length `embedding_dim`.
+
+    The row `padding_idx` starts as zeros and gets no gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        dtype: Any = np.float32,
+    ) -> None:
+        check_sizes("Embedding", num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        self.num_embeddings, self.embedding_dim = int(num_embeddings), int(embedding_dim)
+        table = generator().standard_normal((num_embeddings, embedding_dim))
+        if padding_idx is not None:
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise ValueError(
+                    f"Embedding: padding_idx must be one of the {num_embeddings} rows, not "
+                    f"{padding_idx}."
+                )
+            padding_idx %= num_embeddings
+            table[padding_idx] = 0
+        self.padding_idx, self.weight = padding_idx, Parameter(table, dtype=dtype)
+
+    def forward(self, tokens: Any) -> Tensor:
+        tokens, rows = as_tensor(tokens), self.num_embeddings
+        if tokens.dtype.kind not in "iu":
+            raise misfit(self, "integers", tokens.dtype, "Convert the tokens with .astype(int).")
+        ops.require(
+            (tokens >= 0) & (tokens < rows),
+            tokens,
+            error=ops.LabelError,
+            message=f"Embedding: the token {{}} is out of range. Number the tokens from 0 to "
+            f"{rows - 1}, or raise num_embeddings.",
+        )
+        vectors = ops.gather(self.weight, tokens, axis=0)
+        if self.padding_idx is None:
+            return vectors
+        return where((tokens == self.padding_idx)[..., None], vectors.detach(), vectors)
+
+    def extra_repr(self) -> str:
+        sizes = f"{self.num_embeddings}, {self.embedding_dim}"
+        return sizes + changed_settings(self, padding_idx=None)

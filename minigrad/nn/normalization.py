@@ -1,0 +1,130 @@
+"""Layers that bring their input to mean 0 and variance 1, then scale and shift it."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.functions.arguments import as_float_tensor
+from minigrad.graph import no_grad
+from minigrad.nn.arguments import changed_settings, misfit
+from minigrad.nn.init import check_sizes
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Buffer, Parameter
+from minigrad.ops.normalization import mean_square, standardize
+from minigrad.tensor import Tensor, as_float
+
+
+class LayerNorm(Module):
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over each sample's last axes."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        dtype: Any = np.float32,
+    ) -> None:
+        shape = tuple(normalized_shape) if np.ndim(normalized_shape) else (normalized_shape,)
+        for length in shape:
+            check_sizes("LayerNorm", normalized_shape=length)
+        self.normalized_shape, self.eps = tuple(map(int, shape)), float(eps)
+        self.weight = Parameter(np.ones(shape, dtype)) if elementwise_affine else None
+        self.bias = Parameter(np.zeros(shape, dtype)) if elementwise_affine and bias else None
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_float_tensor(x) if self.weight is None else as_float(x, self.weight.dtype)
+        first = x.ndim - len(self.normalized_shape)
+        if x.shape[first:] != self.normalized_shape:
+            takes = f"a shape that ends in {self.normalized_shape}"
+            raise misfit(self, takes, x.shape, "Change normalized_shape to match.")
+        x = standardize(x, axis=tuple(range(first, x.ndim)), eps=self.eps)
+        x = x if self.weight is None else x * self.weight
+        return x if self.bias is None else ops.add_bias(x, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}{changed_settings(self, eps=1e-5)}"
+
+
+class _BatchNorm(Module):
+    _shapes: dict[int, str]  # the inputs that it takes, by their number of axes
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        dtype: Any = np.float32,
+    ) -> None:
+        check_sizes(type(self).__name__, num_features=num_features)
+        if momentum is not None and not 0 <= momentum <= 1:
+            raise ValueError(f"{type(self).__name__}: momentum lies in [0, 1], not {momentum}.")
+        self.num_features, self.eps, self.momentum = int(num_features), float(eps), momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        ones, zeros = np.ones(num_features, dtype), np.zeros(num_features, dtype)
+        if affine:
+            self.weight, self.bias = Parameter(ones), Parameter(zeros)
+        if track_running_stats:
+            self.running_mean, self.running_var = Buffer(zeros), Buffer(ones)
+            self.num_batches_tracked = Buffer(0, np.int64)
+
+    def forward(self, x: Any) -> Tensor:
+        own = self.weight if self.affine else getattr(self, "running_mean", None)
+        x = as_float_tensor(x) if own is None else as_float(x, own.dtype)
+        if x.ndim not in self._shapes or x.shape[1] != self.num_features:
+            takes = "shape " + " or ".join(self._shapes.values()).format(n=self.num_features)
+            raise misfit(self, takes, x.shape, "The features or channels come second.")
+
+        def per_channel(values: Tensor) -> Tensor:
+            return values if x.ndim == 2 else values.reshape(self.num_features, *[1] * (x.ndim - 2))
+
+        if self.training or not self.track_running_stats:
+            count, others = x.size // self.num_features, (0, *range(2, x.ndim))
+            if count < 2:
+                raise misfit(
+                    self, "at least two samples in training, to have a variance", x.shape,
+                    "To predict, call model.eval() first. To train, use larger batches.",
+                )  # fmt: skip
+            mean = ops.mean(x, axis=others, keepdims=False)
+            centered = x + per_channel(-mean)  # so the backward pass negates C numbers, not all
+            variance = mean_square(centered, axis=others, keepdims=False)
+            if self.track_running_stats:
+                self._track(mean, variance, count)
+        else:
+            centered, variance = x - per_channel(self.running_mean), self.running_var
+        deviation = ops.sqrt(variance + self.eps)
+        if not self.affine:
+            return centered / per_channel(deviation)
+        return ops.add_bias(centered * per_channel(self.weight / deviation), per_channel(self.bias))
+
+    @no_grad()
+    def _track(self, mean: Tensor, variance: Tensor, count: int) -> None:
+        self.num_batches_tracked.data = batches = self.num_batches_tracked + 1
+        new = 1 / batches if self.momentum is None else self.momentum
+        unbiased = count / (count - 1)
+        self.running_mean.data = (1 - new) * self.running_mean + new * mean
+        self.running_var.data = (1 - new) * self.running_var + new * unbiased * variance
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}" + changed_settings(
+            self, eps=1e-5, momentum=0.1, affine=True, track_running_stats=True
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """(x - mean) / sqrt(variance + eps) * weight + bias, for each feature over the batch.
+
+    Training uses the batch's own mean and variance, and keeps running averages of them, which
+    evaluation uses instead. `momentum` is the weight of the newest batch; None weighs all alike.
+    """
+
+    _shapes = {2: "(batch, {n})", 3: "(batch, {n}, length)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """As `BatchNorm1d`, for each channel over the batch and all pixels."""
+
+    _shapes = {4: "(batch, {n}, height, width)"}

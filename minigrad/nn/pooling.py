@@ -1,0 +1,121 @@
+"""Layers that shrink images, and the one that turns an image into a row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.functions.arguments import as_float_tensor
+from minigrad.graph import Op
+from minigrad.nn.arguments import changed_settings, misfit, pair
+from minigrad.nn.convolution import check_window_fits
+from minigrad.nn.module import Module
+from minigrad.ops.convolution import avg_pool2d, max_pool2d
+from minigrad.tensor import Tensor, as_tensor
+
+
+class _Pool2d(Module):
+    def __init__(
+        self, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+    ) -> None:
+        self.kernel_size = pair(self, "kernel_size", kernel_size)
+        self.stride = pair(self, "stride", kernel_size if stride is None else stride)
+        self.padding = pair(self, "padding", padding, least=0)
+        self.dilation, self.ceil_mode = pair(self, "dilation", dilation), ceil_mode
+        if any(2 * p > k for p, k in zip(self.padding, self.kernel_size, strict=True)):
+            raise ValueError(
+                f"{type(self).__name__}: padding={padding} is more than half of the kernel, so "
+                "some windows would hold no pixel. Use less."
+            )
+
+    def _pool(self, op: Op, x: Tensor) -> Tensor:
+        if x.ndim == 3:
+            return self._pool(op, x[None])[0]
+        if x.ndim != 4:
+            raise misfit(self, "shape (batch, channels, height, width)", x.shape, "Reshape it.")
+        padding = tuple(self._sides(axis, x.shape[2 + axis]) for axis in (0, 1))
+        check_window_fits(self, x, padding)
+        return op(
+            x, size=self.kernel_size, stride=self.stride, padding=padding, dilation=self.dilation
+        )
+
+    def _sides(self, axis: int, length: int) -> tuple[int, int]:
+        """The padding before and after. `ceil_mode` adds enough for a last, partial window."""
+        padding, stride = self.padding[axis], self.stride[axis]
+        slack = length + 2 * padding - self.dilation[axis] * (self.kernel_size[axis] - 1) - 1
+        extra = -slack % stride
+        starts_in_the_image = slack + extra < length + padding
+        return padding, padding + (extra if self.ceil_mode and starts_in_the_image else 0)
+
+    def extra_repr(self) -> str:
+        return f"{self.kernel_size}" + changed_settings(
+            self, stride=self.kernel_size, padding=(0, 0), dilation=(1, 1), ceil_mode=False
+        )
+
+
+class MaxPool2d(_Pool2d):
+    """The largest value of each window. Tied maxima share the gradient equally."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, dilation, ceil_mode)
+
+    def forward(self, x: Any) -> Tensor:
+        return self._pool(max_pool2d, as_float_tensor(x))
+
+
+class AvgPool2d(_Pool2d):
+    """The mean of each window. The zeros of the padding count if `count_include_pad`."""
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, 1, ceil_mode)
+        self.count_include_pad = count_include_pad
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_float_tensor(x)
+        out = self._pool(avg_pool2d, x)
+        if self.count_include_pad and not self.ceil_mode:
+            return out
+        counted = np.outer(*(self._counted(i, x.shape[i - 2], out.shape[i - 2]) for i in (0, 1)))
+        return out * (math.prod(self.kernel_size) / counted).astype(out.dtype)
+
+    def _counted(self, axis: int, length: int, windows: int) -> np.ndarray:
+        """For each window along an axis, how many of its places count."""
+        margin = self.padding[axis] if self.count_include_pad else 0
+        starts = np.arange(windows) * self.stride[axis] - self.padding[axis]
+        ends = np.minimum(starts + self.kernel_size[axis], length + margin)
+        return ends - np.maximum(starts, -margin)
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`: by default, all but the batch."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        start, end = (dim + x.ndim * (dim < 0) for dim in (self.start_dim, self.end_dim))
+        if not 0 <= start <= end < x.ndim:
+            takes = f"a tensor with the axes {self.start_dim} to {self.end_dim}"
+            raise misfit(self, takes, f"shape {x.shape}", "For one sample, pass x[None].")
+        merged = math.prod(x.shape[start : end + 1])
+        return ops.reshape(x, shape=(*x.shape[:start], merged, *x.shape[end + 1 :]))
+
+    def extra_repr(self) -> str:
+        return changed_settings(self, start_dim=1, end_dim=-1).removeprefix(", ")
