@@ -34,13 +34,16 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
     ast.GtE: operator.ge, ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }  # fmt: skip
+_OF_ONE = (
+    "abs exp log log2 log10 log1p sqrt sin cos tan sinh cosh tanh arcsin arccos arctan "
+    "sigmoid relu softplus softmax log_softmax logsumexp sum mean prod max min"
+)
+_OF_TWO = "maximum minimum power dot matmul outer squared_error"
 _ARGUMENT_COUNTS = {
-    **dict.fromkeys(
-        ["abs", "exp", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "sigmoid", "relu", "softplus", "softmax", "log_softmax", "logsumexp", "sum", "mean", "prod", "max", "min"], 1
-    ),
-    **dict.fromkeys(["maximum", "minimum", "power", "dot", "matmul", "outer", "squared_error"], 2),
-    "where": 3,
-}  # fmt: skip
+    name: count
+    for count, names in enumerate((_OF_ONE, _OF_TWO, "where"), 1)
+    for name in names.split()
+}
 _SYNONYMS = {
     "ln": "log", "σ": "sigmoid", "asin": "arcsin", "acos": "arccos", "atan": "arctan",
     "pow": "power",
@@ -194,9 +197,8 @@ def _value_of(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.Call(ast.Name(name), arguments, []) if name not in names:
             return computed(_function(name, len(arguments)), *arguments)
         case ast.Call(factor, [argument], []) if not isinstance(factor, ast.Attribute):
-            left = ast.unparse(factor)
-            left = left if isinstance(factor, ast.Name | ast.Constant | ast.Call) else f"({left})"
-            raise ValueError(f"To multiply, write {left}*({ast.unparse(argument)}).")
+            product = ast.unparse(ast.BinOp(factor, ast.Mult(), argument))
+            raise ValueError(f"To multiply, write {product}.")
         case ast.BinOp(op=ast.BitOr()):
             raise ValueError("Write abs(x) for |x|.")
     raise ValueError(

@@ -73,8 +73,10 @@ def _both_passes(
         for entry in entries:
             if entry.op is not None:
                 _check_one_value_each(entry)
-                operands = tuple(nodes.get(operand, operand.value) for operand in entry.operands)
-                nodes[entry] = apply(entry.op, operands, entry.params)
+                operands = [nodes.get(operand, operand.value) for operand in entry.operands]
+                for position in set(range(len(operands))).difference(entry.receivers):
+                    operands[position] = ops.detach(operands[position])  # it was frozen then
+                nodes[entry] = apply(entry.op, tuple(operands), entry.params)
                 recorder.var(nodes[entry]).name = entry.plain
         # As an input, the seed keeps `simplify` from working out the first steps in advance.
         seed = recorder.add_input(start := leaf(root.grad), _name_of_seed(root))

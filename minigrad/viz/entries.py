@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ class Layer:
 
     path: str  # such as "encoder.0"
     kind: str  # such as "Dense(2, 3, tanh)"
+    is_built_in: bool
 
     @property
     def title(self) -> str:
@@ -41,6 +42,7 @@ class Entry:
     op: Op | None = None
     operands: tuple[Entry, ...] = ()
     saved: Any = ()  # the operands' values, as the op saw them
+    receivers: Sequence[int] = ()  # the positions of the operands that it hands a gradient to
     params: Mapping[str, Any] = field(default_factory=dict)
     requires_grad: bool = False
     layers: tuple[Layer, ...] = ()  # the calls that it was made in, outermost first

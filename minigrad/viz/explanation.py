@@ -14,11 +14,12 @@ from minigrad.viz.by_hand import Code, code_for
 from minigrad.viz.entries import Remembered
 from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
 from minigrad.viz.graph_picture import graph_source
+from minigrad.viz.links import Link, run_pass
 from minigrad.viz.names import caller_variables
 from minigrad.viz.notation import Latex, Notation
 from minigrad.viz.picture import FORMATS, Picture, write
 from minigrad.viz.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
-from minigrad.viz.steps import Link, Step, run_pass, steps_of
+from minigrad.viz.steps import Step, steps_of
 from minigrad.viz.transcript import as_latex, as_text
 
 MOST_NODES = 50_000

@@ -105,21 +105,15 @@ def _count_boxes(sizes: Counter[tuple[Layer, ...]], closed: set[Layer]) -> int:
 
 
 def _closing_order(sizes: Counter[tuple[Layer, ...]], budget: int) -> list[set[Layer]]:
-    """Layers of one class and depth close together: those too big to show, then the deepest."""
-    groups: dict[tuple[int, str], set[Layer]] = {}
-    own: Counter[Layer] = Counter()
-    for layers, size in sizes.items():
+    """First the layers that are too big to show, then one depth after another from the inside."""
+    depths: dict[int, set[Layer]] = {}
+    for layers in sizes:
         for depth, layer in enumerate(layers):
-            groups.setdefault((depth, _class_of(layer)), set()).add(layer)
-            own[layer] += size if layer is layers[-1] else 0
-    if len(own) == 1:  # closing the only layer would leave nothing to see
+            depths.setdefault(depth, set()).add(layer)
+    if sum(map(len, depths.values())) == 1:  # closing the only layer would leave nothing to see
         return []
-
-    def urgency(key: tuple[int, str]) -> tuple[bool, int, int]:
-        largest = max(own[layer] for layer in groups[key])
-        return largest > budget, key[0], largest
-
-    return [groups[key] for key in sorted(groups, key=urgency, reverse=True)]
+    too_big = {layers[-1] for layers, size in sizes.items() if layers and size > budget}
+    return [too_big, *reversed(depths.values())]
 
 
 def _skip_middle(view: View, budget: int) -> None:

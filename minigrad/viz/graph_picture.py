@@ -33,7 +33,7 @@ def graph_source(view: View, direction: str | None = None, labels: bool = False)
     for (tail, head), uses in arrows.items():
         # A heavy arrow is kept straight, so the computation runs along one line.
         is_main = tail.entries[-1].role in (Role.COMPUTED, Role.INPUT) and heads[tail] == 1
-        style = {"weight": "8" if is_main else "1", "class": f"{ids[tail]}-{ids[head]}"}
+        style = {"weight": "20" if is_main else "1", "class": f"{ids[tail]}-{ids[head]}"}
         if heads[tail] == len(uses) == 1 and _stands_beside(tail, head, view):
             style.update(minlen="0", weight="1")
         if len(uses) > MOST_PARALLEL_ARROWS or (len(uses) > 1 and (tail.title or head.title)):
@@ -94,7 +94,7 @@ def _outline(role: str) -> dict[str, str]:
         "style": style.get(role, "filled"),
         "fillcolor": COLOURS[colour],
         "color": COLOURS[f"{colour}-line"],
-        "margin": "0.06,0.05",
+        "margin": "0.14,0.1" if role == "folded" else "0.07,0.05",
         "width": "0.3",
         "height": "0.3",
     }
@@ -137,7 +137,7 @@ def _folded_lines(box: Box) -> list[str]:
         facts.append(f"and {counted(used.total() - sum(n for _, n in used.most_common(3)), 'op')}")
     size = sum(math.prod(entry.shape) for entry in box.entries if entry.role is Role.PARAMETER)
     lines = [text(shortened(box.title), size=14, bold=True)]
-    lines += [text(", ".join(facts), size=11)] if facts else []
+    lines += [text(", ".join(pair), size=11) for pair in (facts[:2], facts[2:]) if pair]
     lines += [text(counted(size, "parameter"), "parameter-line", 11)] if size else []
     return lines
 

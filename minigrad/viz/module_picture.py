@@ -6,7 +6,7 @@ from minigrad import nn
 from minigrad.viz.numerals import counted, shape_text
 from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
 
-MOST_IN_A_ROW = 5
+MOST_IN_A_ROW = 4
 
 
 def modules_source(model: nn.Module, max_nodes: int) -> str:
@@ -17,7 +17,7 @@ def modules_source(model: nn.Module, max_nodes: int) -> str:
             break
         depth += 1
     graph = new_graph()
-    graph.node("model", f"<{_frame('', model, 1, depth, max_nodes, across=True)}>")
+    graph.node("model", f"<{_frame('', model, 1, depth, max_nodes)}>")
     notes = ["Parameters are blue. Arrows show the order of a Sequential."]
     if level:
         notes.append(f"Folded to a budget of max_nodes={max_nodes:,}: inner modules are left out.")
@@ -48,9 +48,7 @@ def _build(module: nn.Module) -> tuple[object, ...]:
     return repr(module), [tensor.shape for tensor in module.named_state().values()]
 
 
-def _frame(
-    name: str, module: nn.Module, copies: int, depth: int, most: int, across: bool = False
-) -> str:
+def _frame(name: str, module: nn.Module, copies: int, depth: int, most: int) -> str:
     kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
     title = shortened(f"{name}: {kind}" if name else kind) + f"  ×{copies:,}" * (copies > 1)
     lines = [text(title, size=13, bold=True)]
@@ -68,12 +66,14 @@ def _frame(
         parts = [_frame(*run, depth - 1, most) for run in runs[:most]]
         if len(runs) > most:
             parts.append(text(f"and {counted(len(runs) - most, 'more module')}", "faint"))
-        across = across and len(parts) <= MOST_IN_A_ROW
-        if isinstance(module, nn.Sequential):
-            arrow = text("→" if across else "↓", "line", 14)
-            parts = [piece for part in parts for piece in (arrow, part)][1:]
-        cells = [cell(part) for part in parts]
-        lines.append(table([cells] if across else [[c] for c in cells], cellpadding=2))
+        # Graphviz stretches the boxes of a row to one height, so only plain ones share a row.
+        across = depth == 1 or not any(child.named_children() for _, child, _ in runs)
+        arrows = [cell(text("→" if across else "↓", "line", 14))]
+        arrows *= isinstance(module, nn.Sequential)
+        cells = [piece for part in parts for piece in (*arrows, cell(part))][len(arrows) :]
+        width = MOST_IN_A_ROW * (1 + len(arrows)) if across else 1
+        rows = [cells[i : i + width] for i in range(0, len(cells), width)]
+        lines.append(table(rows, cellpadding=3))
     role = "layer" if runs else "parameter" if own else "computed"
     colours = {"bgcolor": COLOURS[role], "color": COLOURS[f"{role}-line"]}
     return stack([stack(lines)], border=1, style="rounded", cellpadding=5, **colours)

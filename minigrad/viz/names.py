@@ -20,10 +20,14 @@ _LOSSES = (ops.squared_error, ops.cross_entropy, ops.binary_cross_entropy)
 _IN_NO_LAYER = leaf(0.0)  # asked about this node, a layer's naming function gives a bare "q"
 
 
+def _is_ours(module_name: str) -> bool:
+    return module_name.partition(".")[0] == "minigrad"
+
+
 def caller_variables() -> dict[str, Any]:
     """The variables of the nearest code outside minigrad, its local ones first."""
     frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "minigrad":
+    while frame and _is_ours(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     found = {**frame.f_locals, **frame.f_globals, **frame.f_locals} if frame else {}
     # Notebooks keep their past results in `Out` and `_1`, and pytest its own in `@py_assert1`.
@@ -79,7 +83,7 @@ class Namer:
         if id(scope) not in self._layers:
             module, around = scope
             kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
-            layer = Layer(self._paths.get(id(module), ""), kind)
+            layer = Layer(self._paths.get(id(module), ""), kind, _is_ours(type(module).__module__))
             self._layers[id(scope)] = (*self.layers(around), layer)
         return self._layers[id(scope)]
 
@@ -128,7 +132,7 @@ def _outermost_modules(nodes: list[Node]) -> list[Module]:
 def give_labels(entries: list[Entry]) -> None:
     """Formulas need a name for everything, and no name twice: "v1", "h#1", "h#2"."""
     taken = {name for entry in entries for name in (entry.name, *entry.aliases)}
-    targets = {entry.operands[1] for entry in entries if entry.op in _LOSSES}
+    targets = {o for entry in entries if entry.op in _LOSSES for o in entry.operands[1:]}
     counters = {stem: itertools.count(1) for stem in "vpc"}
 
     def fresh(stem: str) -> str:

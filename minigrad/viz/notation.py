@@ -5,6 +5,7 @@ import html
 import re
 import string
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ FORMS = {
     "subtract": _infix("-", "-", "−", SUM, SUM, MATMUL),
     "multiply": _infix("*", r"\cdot", "⋅", PRODUCT, PRODUCT, FRACTION),
     "multiply arrays": _infix("*", r"\odot", "⊙", PRODUCT, PRODUCT, FRACTION),
-    "matmul": Form("@0 @ @1", r"@0\,@1", "@0<mspace width='.2em'></mspace>@1", MATMUL, (FRACTION,) * 2),
+    "matmul": Form("@0 @ @1", r"@0\,@1", "@0<mtext>&#x2009;</mtext>@1", MATMUL, (FRACTION,) * 2),
     "equal": _comparison("==", "=", "="),
     "not_equal": _comparison("!=", r"\ne", "≠"),
     "less": _comparison("<", "<", "&lt;"),
@@ -108,6 +109,8 @@ class Notation:
             return self.fill("slope", above, self.variable(entry)), FRACTION
         if form == "share":
             return self.fill("share", self.write(term.args[0]), self.words(term.name)), ATOM
+        if term.is_elementwise and self.language != "text":
+            term = replace(term, args=tuple(map(_without_new_axes, term.args)))
         if form == "index":
             picked = self.write(term.args[0], ATOM), self.words(_key(term.params["key"]))
             return self.fill("call", *picked), ATOM
@@ -205,6 +208,13 @@ class MathML(Notation):
         return f"<mn>{number(value).replace('-', '−').replace('inf', '∞')}</mn>"
 
 
+def _without_new_axes(term: Term) -> Term:
+    """g[..., None] only helps NumPy to broadcast. Textbooks leave that to the reader."""
+    key = term.params["key"] if term.form == "index" else (0,)
+    adds_axes = isinstance(key, tuple) and all(k in (None, ..., slice(None)) for k in key)
+    return term.args[0] if adds_axes else term
+
+
 def _rows(array: np.ndarray) -> np.ndarray:
     """A vector is a column."""
     return array.reshape(len(array), -1)
@@ -214,7 +224,9 @@ def _settings(term: Term) -> Iterator[str]:
     """The parameters that a reader needs."""
     for key, setting in term.params.items():
         if key == "axis" and isinstance(setting, tuple):
-            if len(setting) < len(term.args[0].shape):
+            rank = len(term.args[0].shape)
+            usual = (rank - 1,) if "softmax" in term.name else tuple(range(rank))
+            if setting != usual:
                 yield f"axis={setting[0] if len(setting) == 1 else setting}"
         elif key == "keys":
             yield f"at {', '.join(map(_key, setting[:MOST_ARGUMENTS]))}"

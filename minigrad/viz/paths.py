@@ -16,9 +16,9 @@ from minigrad.backward import fit_shape
 from minigrad.graph import Family, Node
 from minigrad.handover import read_only
 from minigrad.viz.entries import Entry
+from minigrad.viz.links import Link
 from minigrad.viz.notation import Notation
 from minigrad.viz.numerals import counted, in_brief, printable
-from minigrad.viz.steps import Link
 from minigrad.viz.terms import Term
 
 MOST_PATHS = 16  # at each node, only this many of the largest are followed further
@@ -130,9 +130,9 @@ def _blockage(link: Link) -> str:
     assert op is not None
     arrived, passed = link.g.value, ops.dense(link.from_rule)
     if op.family is Family.ELEMENTWISE:
-        lost = np.count_nonzero((arrived != 0) & (passed == 0))
+        lost = int(np.count_nonzero((arrived != 0) & (passed == 0)))
     else:
-        lost = np.size(passed) - np.count_nonzero(passed) if np.any(arrived) else 0
+        lost = int(np.count_nonzero(passed == 0)) if np.any(arrived) else 0
         if lost < np.size(passed) and np.count_nonzero(arrived) < np.size(arrived):
             lost = 0  # these zeros may just be those that arrived
     if not lost:
@@ -140,7 +140,8 @@ def _blockage(link: Link) -> str:
     name, operand = printable(source.label), printable(link.target.label)
     where = f" in {lost:,} of {np.size(passed):,} elements" if np.size(passed) > 1 else ""
     if op is ops.relu:
-        return f"the ReLU at {name} is {'dead' if lost == np.size(passed) else 'off'}{where}: its input {operand} is not above 0 there."
+        state = "dead" if lost == np.size(passed) else "off"
+        return f"the ReLU at {name} is {state}{where}: its input {operand} is not above 0."
     if op in (ops.sigmoid, ops.tanh):
         return f"the {op.name} at {name} is saturated{where}: {operand} is too far from 0."
     if op in (ops.where, ops.max, ops.min, ops.maximum, ops.minimum, ops.index, ops.gather):

@@ -22,6 +22,7 @@ class Snapshot:
     def __init__(self, entries: list[Entry], by_order: dict[int, Entry]) -> None:
         self.entries = entries
         self.by_order = by_order  # a node's `_order` finds its entry without keeping it alive
+        _find_constants_of_layers(entries)
         _place_leaves_in_layers(entries)
         give_labels(entries)
 
@@ -73,7 +74,7 @@ class Snapshot:
 
 
 def refuse_jitted(root: Tensor) -> None:
-    if root._op is None and root._cut == "jit":
+    if getattr(root, "_cut", None) == "jit":
         raise ValueError(
             "This tensor came out of a jitted call, which keeps no graph. Draw or explain the "
             "result of the plain call, or draw the compiled program: mg.draw(step.program)."
@@ -110,6 +111,7 @@ def take_snapshot(root: Tensor) -> Snapshot:
         else:
             entry.op, entry.operands, entry.params = node._op, tuple(operands), node._params
             entry.saved, entry.grad = node._saved, value_of(node._grad)
+            entry.receivers = node._receivers
             if release.is_released(node):
                 entry.note = "from an earlier step: its graph was released"
         entries.append(entry)
@@ -165,10 +167,21 @@ def _describe_leaf(node: Node, entry: Entry) -> None:
         entry.note = {"detach": "detached"}.get(node._cut, f"computed under {node._cut}")
     elif op and op.family is not Family.LINEAR and not op.name.startswith("astype"):
         entry.cut, entry.note = "" if op.rules else op.name, f"from {op.name}"
-    made_by_a_layer = entry.layers and entry.note and not entry.name
     is_number = not (entry.shape or entry.name or entry.note)
-    is_constant = isinstance(node, Buffer) or made_by_a_layer or is_number
-    entry.role = Role.CONSTANT if is_constant else Role.INPUT
+    entry.role = Role.CONSTANT if is_number or isinstance(node, Buffer) else Role.INPUT
+
+
+def _find_constants_of_layers(entries: list[Entry]) -> None:
+    """What a built-in layer made for itself, such as a mask or a first state, is no input."""
+    place = {entry: i for i, entry in enumerate(entries)}
+    first_op: dict[Layer, int] = {}
+    for entry in entries:
+        if entry.op and entry.layers and entry.layers[-1].is_built_in:
+            start = first_op.setdefault(entry.layers[-1], place[entry])
+            for operand in entry.operands:
+                is_named_inside = operand.name and operand.note and operand.layers == entry.layers
+                if operand.role is Role.INPUT and (place[operand] > start or is_named_inside):
+                    operand.role = Role.CONSTANT
 
 
 def _place_leaves_in_layers(entries: list[Entry]) -> None:

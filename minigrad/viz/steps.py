@@ -1,71 +1,29 @@
-"""The real backward pass, told as steps: each use of a rule, and each sum that follows one."""
+"""A backward pass told as steps: each use of a rule, and each sum that follows one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from minigrad import ops
-from minigrad.backward import Edge, backpropagate
-from minigrad.graph import Family, topological_order
+from minigrad.graph import Family
 from minigrad.handover import read_only
-from minigrad.tensor import Tensor
 from minigrad.viz.entries import Entry
+from minigrad.viz.links import Link
 from minigrad.viz.notation import Notation
 from minigrad.viz.numerals import counted, is_small, printable, shape_text
-from minigrad.viz.snapshot import Snapshot
 from minigrad.viz.terms import (
     Term,
     added,
     applied,
     at_element,
     numeral,
-    rule_term,
     symbol,
     with_numbers,
 )
-
-
-@dataclass(eq=False)
-class Link:
-    """What one operand received from one op. Gradients may still be `Patches`."""
-
-    source: Entry
-    position: int
-    mask: Any
-    from_rule: Any
-    contribution: Any
-    earlier: Any  # the operand's total before
-    total: Any
-    siblings: list[Link]  # all that the operand receives, this one among them
-    number: int  # its place among those, from 1
-    g: Term  # the source's gradient
-
-    @property
-    def target(self) -> Entry:
-        return self.source.operands[self.position]
-
-    @cached_property
-    def term(self) -> Term:
-        return rule_term(self.source, self.position, self.g, ops.dense(self.from_rule))
-
-    @property
-    def summed_axes(self) -> tuple[int, ...]:
-        """The axes along which the operand was broadcast."""
-        shape, wide = self.target.shape, self.from_rule.shape
-        padded = (None,) * (len(wide) - len(shape)) + shape[max(0, len(shape) - len(wide)) :]
-        return tuple(i for i, n in enumerate(padded) if n is None or n == 1 != wide[i])
-
-    @property
-    def left_side(self) -> Term:
-        """dL/dx, or the part of it that came this way."""
-        whole = Term("derivative", entry=self.target)
-        if len(self.siblings) == 1:
-            return whole
-        return Term("share", (whole,), name=f"via {self.source.plain}")
 
 
 @dataclass(eq=False, repr=False)
@@ -79,7 +37,7 @@ class Step:
     kind: str
     entry: Entry  # whose gradient this step works on
     notation: Notation
-    link: Link | None = field(default=None)
+    link: Link | None = None
 
     @property
     def node(self) -> str:
@@ -159,44 +117,43 @@ class Step:
         return [*sides, self._right_side]
 
     @cached_property
+    def result(self) -> Any:
+        """The value of the step's formula."""
+        if self.link is None or self.kind == "meet":
+            return self.total
+        return ops.dense(self.link.from_rule) if self._awaits_sum else self.contribution
+
+    @cached_property
     def in_numbers(self) -> list[Term]:
         """The sides that continue the equation, or those of one element."""
-        link, term = self.link, self._right_side
-        if link is None:
+        if self.link is None:
             return []
-        result = ops.dense(link.from_rule) if self._awaits_sum else self.contribution
+
+        def worked(term: Term) -> Term:
+            return at_element(term, self.element) if self.element else with_numbers(term)
+
         if self.kind == "meet":
-            result = self.total
-            shares = [numeral(ops.dense(other.contribution)) for other in link.siblings[:5]]
-            if self.element:
-                shares = [at_element(share, self.element) for share in shares]
-            working = added(shares, len(link.siblings))
+            shares = (numeral(ops.dense(link.contribution)) for link in self.link.siblings[:5])
+            working = added(list(map(worked, shares)), len(self.link.siblings))
         else:
-            working = at_element(term, self.element) if self.element else with_numbers(term)
-        last = numeral(result[self.element] if self.element else result)
+            working = worked(self._right_side)
+        last = worked(numeral(self.result))
         return [last] if working.form == "number" else [working, last]
 
     @cached_property
     def element(self) -> tuple[int, ...]:
         """Where arrays are too large to print, the place of the largest result."""
-        link = self.link
-        if link is None:
+        terms = [numeral(self.result), *self._right_side.parts()]
+        if not (self.link and self.result.size) or all(is_small(term.shape) for term in terms):
             return ()
-        result = self.total if self.kind == "meet" else self.contribution
-        result = ops.dense(link.from_rule) if result is None else result
-        terms = [numeral(result), self._right_side]
-        for term in terms:
-            terms += term.args
-        if not result.size or all(is_small(term.shape) for term in terms):
-            return ()
-        return tuple(map(int, np.unravel_index(np.argmax(np.abs(result)), result.shape)))
+        return tuple(map(int, np.unravel_index(np.argmax(abs(self.result)), self.result.shape)))
 
     @property
     def title(self) -> str:
-        target = printable(self.target)
+        node, op, target = map(printable, (self.node, self.op or "", self.target))
         return {
             "start": f"Start at {target}",
-            "rule": f"From {printable(self.node)} back through {printable(self.op or '')} to {target}",
+            "rule": f"From {node} back through {op} to {target}",
             "unbroadcast": f"Undo the broadcast of {target}",
             "meet": f"The paths meet at {target}",
         }[self.kind]
@@ -239,8 +196,7 @@ class Step:
         lines = [self.formula]
         if self.element:
             lines.append(f"  at {list(self.element)}: {self.numbers}")
-            if (whole := self.total if self.kind == "meet" else self.contribution) is not None:
-                lines.append(f"  in all: {write(numeral(whole))}")
+            lines.append(f"  in all: {write(numeral(self.result))}")
         elif self.in_numbers:
             sides = list(map(write, self.in_numbers))
             lines += [f"  = {s}" for s in (sides if len(self.numbers) > 80 else [self.numbers])]
@@ -253,41 +209,6 @@ def _has_one_slope(link: Link) -> bool:
     """Whether the chain rule is a plain product here, with no sum over elements in it."""
     op = link.source.op
     return op is not None and (op.family is Family.ELEMENTWISE or not link.source.shape)
-
-
-def run_pass(root: Tensor, seed: Any, snapshot: Snapshot) -> list[Link]:
-    """Run the backward pass into the snapshot, and into no tensor's `.grad`."""
-    links: list[Link] = []
-    received: dict[Entry, list[Link]] = {}
-    called: dict[Entry, Term] = {snapshot.root: numeral(seed)}
-
-    def observe(edge: Edge) -> None:
-        source = snapshot.by_order[edge.node._order]
-        if source not in called:
-            called[source] = _gradient_term(source, edge.gradient, received[source])
-        siblings = received.setdefault(source.operands[edge.position], [])
-        earlier = siblings[-1].total if siblings else None
-        link = Link(
-            source, edge.position, edge.mask, edge.from_rule, edge.contribution, earlier,
-            edge.total, siblings, len(siblings) + 1, called[source],
-        )  # fmt: skip
-        siblings.append(link)
-        links.append(link)
-
-    gradients = backpropagate(topological_order([root]), {root: seed}, observe=observe)
-    for entry in snapshot.entries:
-        entry.grad = None
-    for node, gradient in gradients.items():
-        snapshot.by_order[node._order].grad = gradient
-    return links
-
-
-def _gradient_term(entry: Entry, gradient: Any, received: list[Link]) -> Term:
-    """Textbooks give W x no gradient of its own: it is the delta of q = W x + b."""
-    if len(received) == 1 and not entry.name and received[0].g.entry is not None:
-        if received[0].g.entry.is_before_activation and received[0].g.value is gradient:
-            return received[0].g
-    return Term("gradient", entry=entry, value=gradient)
 
 
 def steps_of(root: Entry, links: list[Link], notation: Notation) -> list[Step]:

@@ -6,8 +6,9 @@ that it uses, and those ops are the formula.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,13 @@ class Term:
     @property
     def shape(self) -> tuple[int, ...]:
         return np.shape(self.value)
+
+    def parts(self) -> Iterator[Term]:
+        """This term and all those inside it."""
+        terms = [self]
+        for term in terms:
+            yield term
+            terms += term.args
 
     def equals(self, number: float) -> bool:
         return self.form == "number" and np.size(self.value) == 1 and bool(self.value == number)
@@ -75,7 +83,7 @@ def rule_term(entry: Entry, position: int, g: Term, result: Any) -> Term:
     finally:
         mode.reset(token)
     term = listener.term(heard)
-    if listener.lost_track or _is_too_long(term):
+    if any(islice(term.parts(), LONGEST_FORMULA, None)):
         return Term("call", arguments, result, name=f"{entry.op.name}_rule")
     return term
 
@@ -83,7 +91,6 @@ def rule_term(entry: Entry, position: int, g: Term, result: Any) -> Term:
 class _Listener(Tape):
     def __init__(self) -> None:
         self.terms: dict[Node, Term] = {}
-        self.lost_track = False
 
     def stand_in(self, term: Term) -> Value:
         if type(term.value) in PYTHON_NUMBERS:
@@ -98,18 +105,6 @@ class _Listener(Tape):
         self, node: Node, op: Op, operands: tuple[Value, ...], saved: Any, params: Mapping[str, Any]
     ) -> None:
         self.terms[node] = applied(op, tuple(map(self.term, operands)), params, node._value)
-
-    def read(self, node: Node, how: str) -> None:
-        self.lost_track = True
-
-
-def _is_too_long(term: Term) -> bool:
-    terms = [term]
-    for inner in terms:
-        terms += inner.args
-        if len(terms) > LONGEST_FORMULA:
-            return True
-    return False
 
 
 def applied(
@@ -137,7 +132,8 @@ def _quotient(a: Term, b: Term) -> Term:
 
 def _tidied(term: Term) -> Term:
     """The same numbers, as a textbook would write them."""
-    match term.form, *term.args:
+    pattern: tuple[Any, ...] = term.form, *term.args
+    match pattern:
         case form, a if form in _CHANGE_NO_NUMBER:
             return a
         case "reshape", a if a.shape == term.shape:
@@ -189,15 +185,23 @@ def at_element(term: Term, index: tuple[int, ...]) -> Term:
     values = [np.asarray(arg.value) for arg in term.args]
     if term.form == "outer" and len(own) == 2:
         return _product(values[0][own[0]], values[1][own[1]])
-    if term.form == "matmul" and max(array.ndim for array in values) <= 2:
-        a, b = values
-        row, column = a[own[0]] if a.ndim == 2 else a, b[:, own[-1]] if b.ndim == 2 else b
-        return added([_product(*pair) for pair in zip(row[:5], column[:5], strict=True)], len(row))
+    if term.form == "matmul":
+        row, column = _row_and_column(values[0], values[1], own)
+        return added(list(map(_product, row[:5], column[:5])), len(row))
     if term.form == "sum" and len(term.params["axis"]) == 1:
         lanes = np.moveaxis(values[0], term.params["axis"][0], -1)
         lane = lanes.reshape(*shape, lanes.shape[-1])[own]
         return added(list(map(numeral, lane[:5])), len(lane))
     return numeral(value)
+
+
+def _row_and_column(a: Any, b: Any, index: tuple[int, ...]) -> tuple[Any, Any]:
+    """The vectors whose dot product is (a @ b)[index]."""
+    if a.ndim == 1 or b.ndim == 1:
+        return (a, b.mT[index] if index else b) if a.ndim == 1 else (a[index], b)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (np.broadcast_to(x, stack + x.shape[-2:])[index[:-2]] for x in (a, b))
+    return a[index[-2]], b[:, index[-1]]
 
 
 def _product(a: Any, b: Any) -> Term:

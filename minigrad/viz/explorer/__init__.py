@@ -8,25 +8,18 @@ import json
 import re
 from importlib.resources import files
 from string import Template
-from typing import Any
 
-from minigrad.viz.entries import Entry, Role
-from minigrad.viz.explorer.arrays import ArrayStore
+from minigrad.viz.explorer.content import Content
 from minigrad.viz.folding import View
-from minigrad.viz.graph_picture import box_ids, cell_texts, graph_source
+from minigrad.viz.graph_picture import graph_source
 from minigrad.viz.notation import MathML
 from minigrad.viz.numerals import printable
 from minigrad.viz.picture import COLOURS, Picture
 from minigrad.viz.steps import Step
-from minigrad.viz.terms import Term, numeral, symbol
-from minigrad.viz.transcript import abridged, forward_sides, remark
-
-MOST_TENSORS = 400  # that can be inspected, beyond those with a box of their own
-MOST_FORWARD_LINES = 40
 
 
 def page(view: View, steps: list[Step]) -> str:
-    data = _Content(view, steps, MathML(steps[0].entry)).as_json()
+    data = Content(view, steps, MathML(steps[0].entry)).as_json()
     own = files(__name__)
     scripts = (
         own.joinpath(f"{name}.js").read_text("utf-8") for name in ("graph", "inspector", "steps")
@@ -35,7 +28,7 @@ def page(view: View, steps: list[Step]) -> str:
         title=html.escape(printable(steps[0].target)),
         colours="".join(f"--{name}: {colour}; " for name, colour in COLOURS.items()),
         style=own.joinpath("page.css").read_text("utf-8"),
-        graph=_themed(Picture(graph_source(view, labels=True))._repr_svg_()),
+        graph=_themed(Picture(graph_source(view, "LR", labels=True))._repr_svg_()),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         script="\n".join(scripts),
     )
@@ -46,146 +39,3 @@ def _themed(svg: str) -> str:
     for name, colour in COLOURS.items():
         svg = svg.replace(f'="{colour}"', f'="var(--{name})"')
     return re.sub(r"<title>.*?</title>|<!--.*?-->", "", svg, flags=re.S)
-
-
-class _Content:
-    def __init__(self, view: View, steps: list[Step], math: MathML) -> None:
-        self.view, self.steps, self.math = view, steps, math
-        self.ids, self.arrays = box_ids(view), ArrayStore()
-        self.entries = [entry for entry in view.box_of if entry.label]
-
-    def as_json(self) -> dict[str, Any]:
-        frames, done = [self.forward_frame()], 0
-        last_frame: dict[Entry, int] = {}
-        products: dict[Entry, list[Step]] = {}
-        for number, step in abridged(self.steps):
-            covered = [step] if step else self.steps[done : done + number]
-            done += len(covered)
-            frame = self.frame(number, step) if step else self.gap_frame(number)
-            latest = {each.entry: each for each in covered}
-            last_frame.update(dict.fromkeys(latest, len(frames)))
-            frames.append(frame | {"totals": self.totals(latest)})
-            if step and step.kind == "rule":
-                products.setdefault(step.entry, []).append(step)
-        tensors = [
-            self.tensor(entry, products.get(entry, [])) | {"frame": last_frame.get(entry)}
-            for entry in self.inspectable()
-        ]
-        arrays = self.arrays.as_json()
-        return {"frames": frames, "count": len(self.steps), "tensors": tensors, "arrays": arrays}
-
-    def box(self, entry: Entry) -> str:
-        return self.ids[self.view.box_of[entry]]
-
-    def is_on_its_box(self, entry: Entry) -> bool:
-        return self.view.box_of[entry].entries[-1] is entry
-
-    def equation(self, sides: list[Term], lead: str = "") -> str:
-        """Each side is a piece of its own, so that a narrow screen can break the line."""
-        pieces = [self.math.write(side) for side in sides]
-        signs = [lead, *["<mo form='infix'>=</mo>"] * (len(pieces) - 1)]
-        return "".join(
-            f"<math displaystyle='true'>{sign}{piece}</math>"
-            for sign, piece in zip(signs, pieces, strict=False)
-        )
-
-    def forward_frame(self) -> dict[str, Any]:
-        lines = []
-        for count, entry in abridged([e for e in self.entries if e.op], MOST_FORWARD_LINES):
-            if entry is None:
-                lines.append([f"and {count:,} more", ""])
-            else:
-                lines.append(["", self.equation(forward_sides(entry)[: 2 if entry.shape else 3])])
-        root, loss = printable(self.steps[0].target), printable(self.math.loss.plain)
-        note = (
-            f"These ops computed {root}{f', or {loss} for short' * (loss != root)}. The backward "
-            f"pass asks of each value: if it grew a little, how fast would {loss} change?"
-        )
-        return {"title": "The forward pass", "note": note, "lines": lines, "totals": {}}
-
-    def gap_frame(self, count: int) -> dict[str, Any]:
-        note = "This page leaves them out. The explanation's .steps has them all."
-        return {"title": f"{count:,} more steps", "note": note, "lines": []}
-
-    def frame(self, number: int, step: Step) -> dict[str, Any]:
-        link, lines = step.link, []
-        source = link.source if link and step.kind != "meet" else step.entry
-        if step.kind == "rule":
-            lines.append(["Forward", self.equation(forward_sides(source)[:2])])
-        lines.append(
-            ["Chain rule" if step.kind == "rule" else "In symbols", self.equation(step.in_symbols)]
-        )
-        if step.element:
-            lines.append(
-                [f"Its largest element, at {list(step.element)}", self.equation(step.in_numbers)]
-            )
-        elif step.in_numbers:
-            lines.append(
-                ["With numbers", self.equation(step.in_numbers, "<mo form='infix'>=</mo>")]
-            )
-        if step.progress:
-            total = (
-                step.total[step.element] if step.total is not None and step.element else step.total
-            )
-            lines.append([step.progress, self.equation([numeral(total)])])
-        sources = (
-            [each.source for each in link.siblings] if link and step.kind == "meet" else [source]
-        )
-        return {
-            "number": number, "title": step.title, "note": step.note, "lines": lines,
-            "from": sorted({self.box(entry) for entry in sources}), "to": self.box(step.entry),
-            "key": self.key(step),
-        }  # fmt: skip
-
-    def key(self, step: Step) -> list[list[str]]:
-        """What the letters in a step's formula stand for."""
-        terms = step.in_symbols
-        for term in terms:
-            terms += term.args
-        named = (term.entry for term in terms if term.entry and term.form != "gradient")
-        entries = dict.fromkeys(entry for entry in named if entry.plain != entry.label)
-        key = [[self.equation([symbol(entry)]), printable(entry.label)] for entry in entries]
-        for entry in dict.fromkeys(t.entry for t in terms if t.form == "gradient"):
-            if entry and entry.is_before_activation:
-                delta = self.equation([Term("gradient", entry=entry)])
-                key.append([delta, f"the gradient of {printable(entry.label)}"])
-        return key
-
-    def totals(self, latest: dict[Entry, Step]) -> dict[str, list[str]]:
-        """The numbers that boxes show once these steps are done."""
-        shown = ((entry, step.total) for entry, step in latest.items() if self.is_on_its_box(entry))
-        return {self.box(entry): cell_texts(total) for entry, total in shown if total is not None}
-
-    def inspectable(self) -> list[Entry]:
-        hidden = [entry for entry in self.entries if not self.is_on_its_box(entry)]
-        hidden.sort(key=lambda entry: (entry.role is not Role.PARAMETER, not entry.name))
-        return [*filter(self.is_on_its_box, self.entries), *hidden[:MOST_TENSORS]]
-
-    def tensor(self, entry: Entry, steps: list[Step]) -> dict[str, Any]:
-        is_drawn = self.is_on_its_box(entry) or entry.role is Role.PARAMETER
-        product = self.product(steps[0]) if steps else None
-        return {
-            "name": printable(entry.label), "box": self.box(entry), "shape": entry.shape,
-            "remark": printable(remark(entry).removeprefix(entry.label).strip(", ")),
-            "definition": self.equation(forward_sides(entry)[:-1] if entry.op or entry.symbol else []),
-            "value": self.arrays.add(entry.value, is_drawn),
-            "grad": None if entry.grad is None else self.arrays.add(entry.grad, is_drawn),
-            "product": product,
-        }  # fmt: skip
-
-    def product(self, step: Step) -> dict[str, Any] | None:
-        """If the rule is a product of matrices, its factors: out[i, j] = sum of a[n, i] b[n, j]."""
-        link = step.link
-        if not link or len(step.entry.shape) != 2 or link.term.shape != step.entry.shape:
-            return None
-        if link.term.form not in ("matmul", "outer") or step.entry.role is not Role.PARAMETER:
-            return None
-        factors = []
-        for side, term in enumerate(link.term.args):
-            flipped = link.term.form == "matmul" and side == 0
-            if term.form == "transposed":
-                term, flipped = term.args[0], not flipped
-            array = self.arrays.add(term.value, is_important=True)
-            term = term.args[0] if term.form == "reshape" else term
-            factors.append({"name": self.equation([term]), "array": array, "flipped": flipped})
-        return {"factors": factors, "isAll": len(link.siblings) == 1}

@@ -8,8 +8,12 @@ function matrix(place) {
   if (!stored.numbers) {
     const { buffer } = Uint8Array.from(atob(stored.bytes), (letter) => letter.charCodeAt(0));
     stored.numbers = stored.isDouble ? new Float64Array(buffer) : new Float32Array(buffer);
-    stored.largest = stored.numbers.reduce((most, x) => (isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
-    stored.at = (i, j) => (i < stored.rows && j < stored.columns ? stored.numbers[i * stored.columns + j] : undefined);
+    stored.largest = stored.numbers.reduce(
+      (most, x) => (isFinite(x) ? Math.max(most, Math.abs(x)) : most),
+      0,
+    );
+    stored.at = (i, j) =>
+      i < stored.rows && j < stored.columns ? stored.numbers[i * stored.columns + j] : undefined;
   }
   return stored;
 }
@@ -46,7 +50,8 @@ function numberTable(array) {
   const { shape } = chosen.tensor;
   const columns = around(chosen.column, WINDOW.columns * (array.rows > 1 ? 1 : 2), array.columns);
   const table = make("table");
-  if (shape.length) table.append(make("tr", {}, make("th"), ...columns.map((j) => make("th", {}, j))));
+  if (shape.length)
+    table.append(make("tr", {}, make("th"), ...columns.map((j) => make("th", {}, j))));
   for (const i of around(chosen.row, WINDOW.rows, array.rows)) {
     const cells = columns.map((j) => {
       const className = shape.length && i === chosen.row && j === chosen.column ? "picked" : "";
@@ -62,7 +67,10 @@ function heatMap(array) {
   const canvas = make("canvas", { width: columns, height: rows });
   const style = getComputedStyle(document.documentElement);
   const [positive, negative, broken] = ["--positive", "--negative", "--ink"].map((name) =>
-    style.getPropertyValue(name).match(/\w\w/g).map((pair) => parseInt(pair, 16)),
+    style
+      .getPropertyValue(name)
+      .match(/\w\w/g)
+      .map((pair) => parseInt(pair, 16)),
   );
   const image = new ImageData(columns, rows);
   numbers.forEach((x, i) => {
@@ -70,9 +78,10 @@ function heatMap(array) {
     image.data[4 * i + 3] = isFinite(x) ? (255 * Math.abs(x)) / largest : 255;
   });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  const [width, height] = [Math.min(200, 32 * columns), Math.min(170, 32 * rows)];
+  const [width, height] = [Math.min(165, 32 * columns), Math.min(165, 32 * rows)];
   canvas.style.cssText = `width: ${width}px; height: ${height}px`;
-  canvas.onclick = (event) => pick((event.offsetY / height) * rows, (event.offsetX / width) * columns);
+  canvas.onclick = (event) =>
+    pick((event.offsetY / height) * rows, (event.offsetX / width) * columns);
   const marker = make("div", { className: "marker" });
   marker.style.cssText = `left: ${(100 * chosen.column) / columns}%; width: ${100 / columns}%;
     top: ${(100 * chosen.row) / rows}%; height: ${100 / rows}%`;
@@ -90,7 +99,8 @@ function productTable({ factors, isAll }, gradient) {
     const length = !stored.isWhole ? 0 : flipped ? stored.columns : stored.rows;
     return Array.from({ length }, (_, n) => (flipped ? stored.at(k, n) : stored.at(n, k)));
   });
-  if (!a.length || !b.length) return make("p", { className: "hint" }, "Its factors are too large for this page.");
+  if (!a.length || !b.length)
+    return make("p", { className: "hint" }, "Its factors are too large for this page.");
   const heads = factors.map(({ name, flipped }, side) => {
     const index = [...(a.length > 1 ? ["n"] : []), side ? column : row];
     return make("th", {}, typeset(name), `[${(flipped ? index.reverse() : index).join(", ")}]`);
@@ -99,12 +109,17 @@ function productTable({ factors, isAll }, gradient) {
   const terms = a.map((x, n) => ({ n, product: x * b[n] }));
   terms.sort((s, t) => Math.abs(t.product) - Math.abs(s.product));
   const sum = (some) => some.reduce((total, term) => total + term.product, 0);
-  const lines = terms.slice(0, 4).map(({ n, product }) =>
-    line(a.length > 1 ? `n = ${n}` : "", digits(a[n]), "×", digits(b[n]), "=", digits(product)),
-  );
-  if (terms.length > 4) lines.push(line(`${terms.length - 4} smaller`, "", "", "", "", digits(sum(terms.slice(4)))));
-  if (!isAll && gradient !== undefined) lines.push(line("its other uses", "", "", "", "", digits(gradient - sum(terms))));
-  if (lines.length > 1) lines.push(line("sum", "", "", "", "", digits(isAll ? sum(terms) : gradient)));
+  const lines = terms
+    .slice(0, 4)
+    .map(({ n, product }) =>
+      line(a.length > 1 ? `n = ${n}` : "", digits(a[n]), "×", digits(b[n]), "=", digits(product)),
+    );
+  if (terms.length > 4)
+    lines.push(line(`${terms.length - 4} smaller`, "", "", "", "", digits(sum(terms.slice(4)))));
+  if (!isAll && gradient !== undefined)
+    lines.push(line("its other uses", "", "", "", "", digits(gradient - sum(terms))));
+  if (lines.length > 1)
+    lines.push(line("sum", "", "", "", "", digits(isAll ? sum(terms) : gradient)));
   return make("table", {}, make("tr", {}, make("th"), heads[0], make("th"), heads[1]), ...lines);
 }
 
@@ -118,16 +133,24 @@ function showNumbers() {
     const body = !array.numbers.length ? "empty" : asMap ? heatMap(array) : numberTable(array);
     return make("div", {}, make("div", { className: "caption" }, ...caption, corner), body);
   };
-  const finished = make("a", { href: "#", onclick: () => (goTo(tensor.frame), false) }, "(go to its step)");
+  const finished = make(
+    "a",
+    { href: "#", onclick: () => (goTo(tensor.frame), false) },
+    `step ${data.frames[tensor.frame]?.number ?? "…"}`,
+  );
   byId("arrays").replaceChildren(
     block(value, "Value"),
-    grad ? block(grad, "Final gradient ", finished) : make("p", { className: "hint" }, "It gets no gradient."),
+    grad
+      ? block(grad, "Final gradient, ", finished)
+      : make("p", { className: "hint" }, "It gets no gradient."),
   );
   byId("as-numbers").setAttribute("aria-pressed", !asMap);
   byId("as-map").setAttribute("aria-pressed", asMap);
   [byId("row").value, byId("column").value] = [row, column];
   const gradient = grad?.at(row, column);
-  const facts = [`Element [${[...rowIndex(row), column].join(", ")}] is ${digits(value.at(row, column))}.`];
+  const facts = [
+    `Element [${[...rowIndex(row), column].join(", ")}] is ${digits(value.at(row, column))}.`,
+  ];
   if (grad) facts.push(`Its gradient is ${digits(gradient)}${tensor.product ? ":" : "."}`);
   byId("story").replaceChildren(make("p", {}, facts.join(" ")));
   if (tensor.product) byId("story").append(productTable(tensor.product, gradient));
@@ -137,36 +160,71 @@ function inspect(tensor) {
   const { rows, columns } = matrix(tensor.value);
   const asMap = rows > WINDOW.rows || columns > 2 * WINDOW.columns;
   const telling = matrix(tensor.grad ?? tensor.value); // start at its largest element
-  const place = Math.max(0, telling.numbers.findIndex((x) => Math.abs(x) === telling.largest));
+  const place = Math.max(
+    0,
+    telling.numbers.findIndex((x) => Math.abs(x) === telling.largest),
+  );
   const width = telling.columns || 1;
   Object.assign(chosen, { tensor, asMap, row: Math.floor(place / width), column: place % width });
-  for (const node of svg.querySelectorAll(".node")) node.classList.toggle("chosen", node.id === tensor.box);
+  for (const node of svg.querySelectorAll(".node"))
+    node.classList.toggle("chosen", node.id === tensor.box);
 
   const neighbours = data.tensors.filter(({ box }) => box === tensor.box);
-  const options = neighbours.map((other) => make("option", { selected: other === tensor }, other.name));
+  const options = neighbours.map((other) =>
+    make("option", { selected: other === tensor }, other.name),
+  );
   const onchange = (event) => inspect(neighbours[event.target.selectedIndex]);
-  const view = (id, words, asMap) => make("button", { id, onclick: () => (Object.assign(chosen, { asMap }), showNumbers()) }, words);
+  const view = (id, words, asMap) =>
+    make("button", { id, onclick: () => (Object.assign(chosen, { asMap }), showNumbers()) }, words);
   const coordinate = (id, length) => {
     const oninput = (event) => event.target.value && pick(byId("row").value, byId("column").value);
-    return make("label", { className: "hint", hidden: length < 2 }, `${id} `, make("input", { id, type: "number", oninput }));
+    return make(
+      "label",
+      { className: "hint", hidden: length < 2 },
+      `${id} `,
+      make("input", { id, type: "number", oninput }),
+    );
   };
-  const shape = tensor.shape.length ? `shape (${tensor.shape.join(", ")}${tensor.shape.length > 1 ? "" : ","})` : "";
+  const shape = tensor.shape.length
+    ? `shape (${tensor.shape.join(", ")}${tensor.shape.length > 1 ? "" : ","})`
+    : "";
   byId("inspector").replaceChildren(
-    make("div", { className: "bar" },
+    make(
+      "div",
+      { className: "bar" },
       make("h2", {}, tensor.name),
-      make("span", { className: "hint" }, typeset(tensor.definition), " ", [tensor.remark, shape].filter(Boolean).join(", ")),
-      make("select", { hidden: neighbours.length < 2, ariaLabel: "Tensors in this box", onchange }, ...options),
-      view("as-numbers", "Numbers", false), view("as-map", "Heat map", true),
+      make(
+        "span",
+        { className: "hint" },
+        typeset(tensor.definition),
+        " ",
+        [tensor.remark, shape].filter(Boolean).join(", "),
+      ),
+      make(
+        "select",
+        { hidden: neighbours.length < 2, ariaLabel: "Tensors in this box", onchange },
+        ...options,
+      ),
+      view("as-numbers", "Numbers", false),
+      view("as-map", "Heat map", true),
     ),
-    make("div", { className: "arrays" },
+    make(
+      "div",
+      { className: "arrays" },
       make("div", { id: "arrays" }),
-      make("div", { id: "element", hidden: rows * columns < 2 && !tensor.product },
-        coordinate("row", rows), " ", coordinate("column", columns), make("div", { id: "story" }),
+      make(
+        "div",
+        { id: "element", hidden: rows * columns < 2 && !tensor.product },
+        coordinate("row", rows),
+        " ",
+        coordinate("column", columns),
+        make("div", { id: "story" }),
       ),
     ),
   );
   showNumbers();
-  byId("panels").scrollTop += byId("inspector").getBoundingClientRect().top - byId("panels").getBoundingClientRect().top;
+  byId("panels").scrollTop +=
+    byId("inspector").getBoundingClientRect().top - byId("panels").getBoundingClientRect().top;
 }
 
 for (const node of svg.querySelectorAll(".node")) {

@@ -28,7 +28,12 @@ function lightGraph() {
 
 function describe({ title, note, lines, key = [] }) {
   const rows = lines.map(([caption, formula]) =>
-    make("div", { className: "line" }, make("span", { className: "caption" }, caption), typeset(formula)),
+    make(
+      "div",
+      { className: "line" },
+      make("span", { className: "caption" }, caption),
+      typeset(formula),
+    ),
   );
   const meanings = key.map(([letter, name]) => make("span", {}, typeset(letter), ` is ${name}`));
   byId("step").replaceChildren(

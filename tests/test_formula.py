@@ -1,0 +1,119 @@
+"""`minigrad explain`, with formulas as people type them."""
+
+import math
+import shlex
+
+import pytest
+
+import minigrad as mg
+from minigrad.cli import main
+from minigrad.cli.formula import _ARGUMENT_COUNTS, evaluate
+
+
+def explain(capsys, line):
+    status = main(["explain", *shlex.split(line)])
+    return status, *capsys.readouterr()
+
+
+def test_the_neuron(capsys):
+    status, out, _ = explain(capsys, '"tanh(w*x + b)" w=0.5 x=2 b=-1')
+    assert status == 0 and "1 - y^2" in out
+    assert out.split()[-9:] == ["dy/dw", "=", "2", "dy/dx", "=", "0.5", "dy/db", "=", "1"]
+
+
+@pytest.mark.parametrize(
+    "typed, values",
+    [
+        ("y = 3×x^2 − ln(x)", "x=2"),
+        ("y(x) = 3·x² – LN(x)", "x = 2"),
+        (" 3*x^{2} - log(x)\n", "x=4/2,"),
+        ("３*ｘ^２ - ln(ｘ)", "x=−(−2)"),
+    ],
+)
+def test_typed_formulas_are_explained_like_clean_ones(typed, values):
+    clean = str(mg.explain(evaluate("3*x**2 - log(x)", "x=2.0")))
+    assert str(mg.explain(evaluate(typed, values))) == clean and "dy/dx = 11.5" in clean
+
+
+@pytest.mark.parametrize(
+    "formula, values, expected",
+    [
+        ("-x^2", "x=3", -9),
+        ("2^x^2", "x=3", 512),
+        ("x⁻¹ ÷ 2", "x=4", 0.125),
+        ("e^x * sin(π/2)", "x=1", math.e),
+        ("e^x", "e=2 x=3", 8),
+        ("σ(θ) + √(θ + 4)", "θ=0", 2.5),
+        ("max(x, 1) + max([x, 5, 2*x])", "x=3", 9),
+        ("sum(W.T @ x)", "W=[[1, 2], [3, 4]] x=[1, 0]", 3),
+        ("where(x > 1, x[0], x[1])[1]", "x=(1,2)", 1),
+        ("x", "x=1e-3", 0.001),
+        ("x + 9^9^9^9 + 1" + "0" * 400, "x=1", math.inf),
+    ],
+)
+def test_values(formula, values, expected):
+    assert evaluate(formula, values).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name, count", _ARGUMENT_COUNTS.items())
+def test_every_listed_function_runs(capsys, name, count):
+    status, out, _ = explain(
+        capsys, f"'{name}({', '.join(['x > 0', 'x', 'x'][-count:])})' x=[.2,.6]"
+    )
+    assert status == 0 and "Gradients" in out
+
+
+@pytest.mark.parametrize(
+    "line, advice",
+    [
+        ("2x x=1", "write 2*x"),
+        ("'3 + 0.5x^2' x=1", "write 0.5*x"),
+        ("'2(x+1)' x=1", "write 2 * (x + 1)"),
+        ("'(x+1)(x-1)' x=1", "write (x + 1) * (x - 1)"),
+        ("'2sin(x)' x=1", "write 2*sin"),
+        ("'tanh(w x)' w=1 x=1", "write w*x"),
+        ("'wx+b' w=1 x=1 b=0", "write w*x"),
+        ("'sin x' x=1", "sin(x)"),
+        ("'|x|' x=1", "abs(x)"),
+        ("'w*x + b' w=1", "add: x=1 b=1"),
+        ("x x=1 z=2", "does not use z"),
+        ("x x=1 x=2", "twice"),
+        ("x x=0,5", "x=0.5"),
+        ("x x=", "x=0.5"),
+        ("x 'x=[1 2]'", "commas"),
+        ("x 'x=[[1], [2, 3]]'", "differ in length"),
+        ("x x=two", "'two'"),
+        ("x + 1 x=1", "in quotes"),
+        ("'tahn(x)' x=1", "Try tan"),
+        ("'log(x, 2)' x=1", "1 argument"),
+        ("'lambda*x' x=1 lambda=2", "reserves"),
+        ("'(x' x=1", "never closed"),
+        ("'1 + 2'", "nothing to differentiate"),
+        ("'x[2]' x=[1,2]", "count from 0"),
+        ("'x + y' x=[1,2] y=[1,2,3]", "(2,) and (3,)"),
+        ("'x # 2' x=1", "#"),
+        ("'x.__class__' x=1", "Cannot use"),
+        ("'x.exp()' x=1", "Cannot use"),
+        ("'print(x)' x=1", "no function print"),
+        ("'[x for x in x]' x=1", "Cannot use"),
+        ("x x=1 -o steps.docx", ".html"),
+        pytest.param("x+" * 3000 + "x x=1", "limit is 5,000", id="long"),
+        pytest.param("x+" * 2000 + "x x=1", "nested", id="chained"),
+        pytest.param("(" * 1000 + "x" + ")" * 1000 + " x=1", "nested", id="bracketed"),
+        pytest.param("x" + "-" * 4900 + "x x=1", "nested", id="negated"),
+    ],
+)
+def test_mistakes_get_advice(capsys, line, advice):
+    status, out, err = explain(capsys, line)
+    assert (status, out) == (2, "") and advice in err
+
+
+def test_a_leading_minus_lists_and_output_files(capsys, tmp_path):
+    for name, start in ("a.html", b"<!doctype"), ("a.png", b"\x89PNG"):
+        status, out, _ = explain(capsys, f"-ln(p) -o {tmp_path / name} p=[0.5, 0.25]")
+        assert status == 0 and "dL/dp = [-2, -4]" in out and "their sum" in out
+        assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_an_undefined_result_is_pointed_out(capsys):
+    assert "undefined" in explain(capsys, "ln(x) x=-1")[1]
