@@ -1,4 +1,7 @@
-"""Every Python block of the manual runs, and every link in it leads somewhere."""
+"""Every Python block of the manual runs, and every link in it leads somewhere.
+
+A block marked `output` is what the code prints. docs/pictures/lessons.py rewrites those.
+"""
 
 import re
 import sys
@@ -30,11 +33,14 @@ def script_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=name_of)
-def test_python_blocks_run(page, tmp_path, monkeypatch):
+def test_python_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("page")  # a real module, so that its classes can be pickled
     monkeypatch.setitem(sys.modules, "page", module)
     exec(compile(script_of(page), str(page), "exec"), vars(module))
+    printed = capsys.readouterr().out
+    for language, shown in FENCED.findall(text_of(page)):
+        assert language != "output" or shown in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

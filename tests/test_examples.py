@@ -6,7 +6,26 @@ from pathlib import Path
 
 import pytest
 
+from minigrad import nn
+
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+
+
+def regularising_helps(results):
+    x, y = results["x_test"], results["y_test"]
+    score = {name: nn.accuracy(model(x), y).item() for name, model in results["models"].items()}
+    return min(score["L2"], score["dropout"]) > score["plain"] + 0.03
+
+
+# What an example sets out to show, as a check of its variables.
+CLAIMS = {
+    "backprop_by_hand": lambda results: results["difference"] < 1e-14,
+    "custom_module": lambda results: results["accuracy"] > 0.9,
+    "digits": lambda results: results["accuracy"] >= 0.97,
+    "overfitting": regularising_helps,
+    "quadrants": lambda results: results["accuracy"] >= 0.99,
+    "xor": lambda results: results["largest_error"] <= 0.0218,
+}
 
 
 def run_example(path, monkeypatch, *arguments):
@@ -27,5 +46,6 @@ def test_example_runs(path, tmp_path, monkeypatch, capsys):
             run_example(path, monkeypatch, "--help")
         assert stop.value.code == 0
     else:
-        run_example(path, monkeypatch)
+        results = run_example(path, monkeypatch)
+        assert CLAIMS.get(path.stem, bool)(results)
     assert capsys.readouterr().out.strip()

@@ -87,12 +87,12 @@ def curves(series: Mapping[str, Sequence[Any]], x_label: str = "epoch") -> Plot:
 
 
 def decision_boundary(
-    model: Callable[[Any], Any], x: Any, y: Any, threshold: float = 0.5, axes: Any = None
+    model: Callable[[Any], Any], x: Any, y: Any, threshold: float | None = None, axes: Any = None
 ) -> Plot:
     """The points `x` of the plane, marked by their labels `y`, over the classes that `model` sees.
 
-    Of several outputs the largest wins. A single output means class 1 above `threshold`: pass 0
-    if it is a logit. Give `axes` to draw into one panel of a larger plot.
+    Of several outputs the largest wins. A single output means class 1 above `threshold`: by
+    default 0.5 if all outputs lie in [0, 1], and else 0. `axes` is a panel to draw into.
     """
     from matplotlib.colors import ListedColormap
 
@@ -109,6 +109,8 @@ def decision_boundary(
         scores = np.asarray(model(np.column_stack([across.ravel(), up.ravel()])), float)
     scores = scores.reshape(*across.shape, -1)
     if scores.shape[-1] == 1:
+        if threshold is None:
+            threshold = 0.5 if 0 <= scores.min() <= scores.max() <= 1 else 0
         scores = np.concatenate([np.full_like(scores, threshold), scores], axis=-1)
 
     axes = axes or panels(width=4.6, height=4.4)[1][0]
@@ -125,7 +127,7 @@ def decision_boundary(
     for rank, label in enumerate(labels):
         k = int(label) if np.isin(labels, range(len(colours))).all() else rank
         axes.scatter(
-            *x[y.ravel() == label].T, s=12, color=COLOURS[k % len(COLOURS)], linewidths=0,
+            *x[y.ravel() == label].T, s=16, color=COLOURS[k % len(COLOURS)], linewidths=0,
             marker=MARKERS[k % len(MARKERS)], label=as_typed(f"class {label}".removesuffix(".0")),
         )  # fmt: skip
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=5, frameon=False)

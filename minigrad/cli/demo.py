@@ -1,0 +1,75 @@
+"""`minigrad demo`: train a tiny network, and write pictures of it."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import minigrad as mg
+from minigrad import nn, optim
+
+POINTS, EPOCHS, BATCH_SIZE = 10_000, 100, 25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("minigrad-demo"), metavar="FOLDER",
+        help="where the pictures go (default: minigrad-demo)",
+    )  # fmt: skip
+    parser.add_argument("--seed", type=_seed, default=0, help="another start (default: 0)")
+
+
+def _seed(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"a seed is a whole number, 0 or more, not {text!r}")
+    return int(text)
+
+
+def quadrants(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points in [-10, 10]^2, labelled 1 where both coordinates have the same sign."""
+    points = mg.random.uniform(-10, 10, (count, 2)).numpy()
+    return points, (points[:, 0] * points[:, 1] > 0).astype(int)
+
+
+def run(args: argparse.Namespace) -> None:
+    from minigrad.viz.plots import decision_boundary
+
+    folder = args.output.expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    mg.seed(args.seed)
+    training_set, (test_points, test_labels) = quadrants(POINTS), quadrants(POINTS)
+    model = nn.Sequential(
+        nn.Dense(2, 3, "sigmoid", init="uniform"),
+        nn.Dense(3, 3, "sigmoid", init="uniform"),
+        nn.Dense(3, 1, "sigmoid", init="uniform"),
+    )
+    print("Do a point's two coordinates have the same sign? A 2-3-3-1 network learns to tell.")
+    print(f"Training on {POINTS:,} points, {EPOCHS} times over.", flush=True)
+    optimizer = optim.SGD(model.parameters(), lr=0.03)
+    history = mg.fit(
+        model, *training_set, loss=nn.squared_error, optimizer=optimizer, epochs=EPOCHS,
+        batch_size=BATCH_SIZE,
+    )  # fmt: skip
+    predictions = model(test_points)
+    accuracy = nn.accuracy(predictions, test_labels).item()
+    print(f"Accuracy on {POINTS:,} test points that it never saw: {accuracy:.2%}")
+    if accuracy < 0.98:
+        print("This start ended in a local minimum, as about one in three do. Try another --seed.")
+
+    # Where the network is sure, all gradients are nearly 0. So show the point it is least sure of.
+    unsure = np.abs(predictions.numpy() - 0.5).argmin()
+    x, y = test_points[unsure], test_labels[[unsure]]
+    loss = nn.squared_error(model(x), y)
+    loss.backward()
+    boundary = decision_boundary(model, test_points[:600], test_labels[:600])
+    files = {
+        "graph.svg": (mg.draw(loss), "one sample's graph, with values and gradients"),
+        "network.svg": (mg.draw(model), "the neurons and their trained weights"),
+        "loss.png": (history.plot(), "the loss, epoch by epoch"),
+        "boundary.png": (boundary, "what the network has learned"),
+        "steps.html": (mg.explain(loss), "backpropagation, step by step: open it in a browser"),
+    }
+    print(f"\nIn {folder.resolve()}:")
+    for name, (picture, description) in files.items():
+        picture.save(folder / name)
+        print(f"  {name:<14}{description}")

@@ -1,0 +1,53 @@
+"""The `minigrad` command and its demo."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import minigrad as mg
+from minigrad.cli import demo, main
+
+
+def test_the_demo_learns_and_says_where_its_pictures_are(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo"]) == 0
+    printed, folder = capsys.readouterr().out, tmp_path / "minigrad-demo"
+    assert float(re.search(r"never saw: ([\d.]+)%", printed)[1]) >= 99
+    assert str(folder.resolve()) in printed
+    signs = {".svg": b"<svg", ".png": b"\x89PNG", ".html": b"<script"}
+    names = ["boundary.png", "graph.svg", "loss.png", "network.svg", "steps.html"]
+    assert sorted(path.name for path in folder.iterdir()) == names
+    for path in folder.iterdir():
+        assert path.name in printed and signs[path.suffix] in path.read_bytes()
+
+
+def test_another_folder_and_a_poor_result(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(demo, "EPOCHS", 1)
+    main(["demo", "--seed", "2", "-o", str(tmp_path / "new" / "my pictures")])
+    assert "another --seed" in capsys.readouterr().out
+    assert (tmp_path / "new" / "my pictures" / "graph.svg").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments, message", [(["-o", "notes.txt"], "notes.txt"), (["--seed", "-1"], "whole number")]
+)
+def test_bad_arguments_stop_it_before_training(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(SystemExit) as stop:
+        main(["demo", *arguments])
+    printed = capsys.readouterr()
+    assert stop.value.code and message in printed.err and not printed.out
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_without_a_command_it_lists_them(capsys):
+    assert main([]) == 0
+    assert re.search(r"demo .*\n\s+explain ", capsys.readouterr().out)
+
+
+def test_python_dash_m():
+    output = subprocess.check_output([sys.executable, "-m", "minigrad", "--version"], text=True)
+    assert output == f"minigrad {mg.__version__}\n"
