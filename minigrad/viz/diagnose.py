@@ -1,0 +1,41 @@
+"""`diagnose`: what is wrong with a model, where, and the fix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad import nn
+from minigrad.viz import diagnose_layers as layers
+from minigrad.viz import diagnose_wiring as wiring
+from minigrad.viz.diagnose_finding import Diagnosis
+from minigrad.viz.diagnose_numbers import non_finite
+from minigrad.viz.diagnose_probe import Probe
+
+
+def diagnose(
+    model: nn.Module, x: Any, y: Any, loss: Callable[[Any, Any], Any] = nn.mse_loss
+) -> Diagnosis:
+    """Run `loss(model(x), y)` and its backward pass once, and list what stops the model learning.
+
+    `x` goes through as one batch, in the model's present mode; a few hundred samples are plenty.
+    Weights, gradients, buffers and the random stream are left as they were.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(
+            f"diagnose takes an nn.Module, not {model!r:.60}. Wrap a function in nn.Sequential."
+        )
+    if not callable(loss):
+        raise TypeError(f"diagnose: the loss is a function such as nn.mse_loss, not {loss!r}.")
+    probe = Probe(model, x, y, loss)
+    with np.errstate(all="ignore"):
+        norms = layers.gradient_norms(probe)
+        broken = list(non_finite(probe))
+        findings = [*broken, *wiring.accidental_broadcasts(probe)]
+        if not broken:  # statistics of NaNs say nothing
+            findings += layers.identical_units(probe)
+            findings += layers.dead_relus(probe)
+            findings += layers.saturated_units(probe)
+            findings += layers.uneven_gradients(norms)
+            findings += wiring.parameters_without_gradient(probe)
+    return Diagnosis(findings, norms)

@@ -1,0 +1,129 @@
+"""Finds where the NaN or infinity in a loss, or in a gradient, began.
+
+An infinity that does no harm, such as an attention mask's, is not reported: the search goes back
+from the damage.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.backward import fit_shape
+from minigrad.graph import Family, Node
+from minigrad.viz.diagnose_finding import Finding, listed
+from minigrad.viz.diagnose_probe import Event, Probe
+
+_FIXES = {
+    **dict.fromkeys(
+        ["log", "log2", "log10"],
+        "Keep its operand above 0, with mg.maximum(x, 1e-12) or softplus. For the log of a softmax "
+        "or a sigmoid, use mg.log_softmax or a loss that takes logits.",
+    ),
+    "log1p": "Keep its operand above -1.",
+    "sqrt": "Keep its operand above 0: mg.sqrt(x + 1e-12), if x is a sum of squares.",
+    "power": "Keep the base of a fractional or negative power above 0, and large powers small.",
+    "divide": "Add a small number to the divisor: a / (b + 1e-8).",
+    "exp": "Subtract the maximum first, or use mg.softmax, mg.logsumexp or mg.softplus, which do.",
+    **dict.fromkeys(
+        ["arcsin", "arccos", "arctanh"], "Clip its operand to [-1 + 1e-6, 1 - 1e-6] first."
+    ),
+}
+_OVERFLOW = "If the numbers are huge, standardise the inputs and lower the learning rate."
+
+
+def non_finite(probe: Probe) -> Iterator[Finding]:
+    """At most one finding: the forward pass's, or else the backward pass's."""
+    if not np.isfinite(probe.loss._value).all():
+        yield _in_forward(probe)
+        return
+    spoiled = {
+        name: parameter
+        for name, parameter in probe.model.named_parameters()
+        if parameter in probe.spoiled_at
+    }
+    if spoiled:
+        edge = probe.spoiled_at[next(iter(spoiled.values()))]
+        event, bad = probe.events.get(edge.node), ops.dense(edge.from_rule)
+        if event is None:  # computed before the model was called
+            op: Any = edge.node._op
+            event = Event(edge.node, op, edge.node._operands, edge.node._saved, None, False)
+        yield _in_bad_input(probe, event) or Finding(
+            "non-finite gradient",
+            probe.place(event),
+            f"The loss is finite, but the gradient through {event.op.name} is "
+            f"{_element(bad, ~np.isfinite(bad), event)}. It spoils {listed(list(spoiled))}.",
+            _FIXES.get(event.op.name, _OVERFLOW),
+        )
+
+
+def _in_forward(probe: Probe) -> Finding:
+    event, culprits = probe.events.get(probe.loss), ~np.isfinite(probe.loss._value)
+    if event is None:
+        return Finding("non-finite value", "the loss", "It is a constant.", "Use the prediction.")
+    first_nan = None
+    while True:
+        if np.isnan(event.node._value).any():
+            first_nan = event
+        operand, among = _blamed_operand(event, culprits)
+        if operand not in probe.events:
+            break
+        event, culprits = probe.events[operand], among
+    if operand is not None and (finding := _in_leaf(probe, operand, among)):
+        return finding
+    problem = f"{event.op.name} gives {_element(event.node._value, culprits, event)}."
+    if first_nan not in (None, event):
+        problem += f" It turns into NaN in {first_nan.op.name}, in {probe.place(first_nan)}."
+    fix = _FIXES.get(event.op.name, _OVERFLOW)
+    if operand is not None or any(type(a) is float and np.isinf(a) for a in event.saved):
+        fix = "Mask with mg.where(keep, x, 0): arithmetic on an infinite constant can give NaN."
+    return Finding("non-finite value", probe.place(event), problem, fix)
+
+
+def _blamed_operand(event: Event, culprits: Any) -> tuple[Node | None, Any]:
+    """The operand that the `culprits` among a result's elements came from, and its own."""
+    for is_bad in (np.isnan, np.isinf):
+        for position, (operand, value) in enumerate(zip(event.operands, event.saved, strict=True)):
+            if not isinstance(operand, Node):
+                continue
+            bad = is_bad(value)
+            if event.op.family is Family.ELEMENTWISE:
+                if event.op is ops.where and position:
+                    bad = bad & (np.not_equal(event.saved[0], 0) == (position == 1))
+                bad = fit_shape(np.asarray(bad & culprits, float), np.shape(value)) > 0
+            if bad.any():
+                return operand, bad
+    return None, None
+
+
+def _in_leaf(probe: Probe, leaf: Any, culprits: Any) -> Finding | None:
+    what = f"It holds {_element(leaf._value, culprits)}."
+    if leaf is probe.x or leaf is probe.y:
+        fix = "Drop the rows with missing or infinite values, or fill them in."
+        return Finding("non-finite value", "x" if leaf is probe.x else "y", what, fix)
+    for name, tensor in probe.model.named_state().items():
+        if tensor is leaf:
+            fix = "An earlier step ruined it. Start from fresh weights, with a lower learning rate."
+            return Finding("non-finite value", name, what, fix)
+    return None
+
+
+def _in_bad_input(probe: Probe, event: Event) -> Finding | None:
+    """An infinite input can vanish in a tanh, and come back in the weight's gradient."""
+    for data in (probe.x, probe.y):
+        if event.op.family is Family.PRODUCT and data is not None and np.isinf(data._value).any():
+            return _in_leaf(probe, data, np.isinf(data._value))
+    return None
+
+
+def _element(array: Any, culprits: Any, event: Event | None = None) -> str:
+    """Such as "nan at [2, 0], from -0.5 (3 of 8 elements)"."""
+    array = np.asarray(array)
+    index = tuple(map(int, np.argwhere(culprits)[0])) if array.ndim and culprits.any() else ()
+    text = f"{array[index]} at {list(index)}" if index else f"{array.max()}"
+    if event and event.op.family is Family.ELEMENTWISE and array.shape == event.node.shape:
+        operands = [np.broadcast_to(value, array.shape)[index] for value in event.saved]
+        text += f", from {' and '.join(f'{value:.4g}' for value in operands)}"
+    count = np.count_nonzero(culprits)
+    return text + (f" ({count:,} of {array.size:,} elements)" if count > 1 else "")

@@ -1,0 +1,107 @@
+"""Finds faults in how a model is put together: cut graphs, and shapes that broadcast by mistake."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import Family, Node
+from minigrad.viz.diagnose_finding import Finding, listed
+from minigrad.viz.diagnose_probe import Event, Probe, quoted
+
+Reason = tuple[str, str]  # the problem and the fix
+
+_UNUSED = "The loss does not depend on them.", "Use them in forward(), or remove them."
+_ZERO = (
+    "Their gradient is exactly 0, so no step will move them.",
+    "Look for what blocks it: ReLUs that are off, a factor of 0, clipping or a flat activation. "
+    "mg.explain(loss).why(parameter) names the place.",
+)
+
+
+def accidental_broadcasts(probe: Probe) -> Iterator[Finding]:
+    reported = set()
+    for event in probe.events.values():
+        if not event.in_loss or event.op.family is not Family.ELEMENTWISE or not event.line:
+            continue
+        by_shape = dict(zip(map(np.shape, event.saved), event.operands, strict=True))
+        n = max(event.node.shape, default=0)
+        if n < 2 or not {(n, 1), (n,)} <= by_shape.keys() or event.line in reported:
+            continue
+        if not _is_deliberate(probe.events.get(by_shape[n, 1]), by_shape[n,]):
+            reported.add(event.line)
+            yield Finding(
+                "accidental broadcast",
+                probe.place(event),
+                f"{event.op.name} of shapes ({n}, 1) and ({n},) makes a {n} by {n} table, which "
+                "pairs every sample with every other. The model will learn only the mean.",
+                "Give both the same shape, with y.reshape(-1, 1) or prediction[:, 0], or use "
+                "nn.mse_loss.",
+            )
+
+
+def _is_deliberate(column: Event | None, row: Node) -> bool:
+    """`a[:, None] - b` and `a.reshape(-1, 1) - a` ask for the table."""
+    if column is None or not column.in_loss or np.ndim(column.saved[0]) != 1:
+        return False
+    return column.op is ops.index or column.operands[0] is row
+
+
+def parameters_without_gradient(probe: Probe) -> Iterator[Finding]:
+    named = probe.model.named_parameters()
+    trainable = {name: parameter for name, parameter in named if parameter.requires_grad}
+    if named and not trainable:
+        fix = "Set requires_grad = True on those that should learn."
+        yield Finding("no gradient", "the model", "All its parameters are frozen.", fix)
+    # Behind a weight that starts at 0, the gradient is 0 only until that weight's first step.
+    zero_is_fine = not probe.loss._value.any() or any(
+        p.ndim > 1 and not p._value.any() and np.any(probe.gradients.get(p, 0))
+        for p in trainable.values()
+    )
+    cuts, by_reason = _cuts(probe), defaultdict(list)
+    for name, parameter in trainable.items():
+        if parameter not in probe.gradients:
+            by_reason[cuts.get(parameter, _UNUSED)].append(name)
+        elif parameter.size and not probe.gradients[parameter].any() and not zero_is_fine:
+            by_reason[_ZERO].append(name)
+    for reason, names in by_reason.items():
+        yield Finding("no gradient", listed(names), *reason)
+
+
+def _cuts(probe: Probe) -> dict[Node, Reason]:
+    """For each node, a place further on where its value goes on without its graph."""
+    cuts: dict[Node, Reason] = {
+        node: (
+            f"The graph is cut by {how}{_at(line)}.",
+            "Keep computing with the Tensor itself; NumPy's functions accept it.",
+        )
+        for node, how, line in probe.reads
+    }
+    for event in reversed(probe.events.values()):
+        for operand in event.operands:
+            if isinstance(operand, Node) and operand._requires_grad:
+                if event.node._op is None:
+                    cuts[operand] = _why_cut(event)
+                elif event.node in cuts:
+                    cuts[operand] = cuts[event.node]
+    return cuts
+
+
+def _why_cut(event: Event) -> Reason:
+    if event.op is ops.detach:
+        how, fix = ".detach() or .data", "Use the tensor itself."
+    elif event.op.rules:
+        how, fix = "no_grad()", "Compute this outside the no_grad block."
+    else:
+        how = f"{event.op.name}, which has no derivative"
+        fix = "Use a smooth stand-in, such as softmax for argmax or sigmoid for a comparison."
+    return (
+        f"The graph is cut by {how}{_at(event.line)}.",
+        f"{fix} If they are meant to stay as they are, set their requires_grad to False.",
+    )
+
+
+def _at(line: Any) -> str:
+    return f", at {quoted(line)}" if line else ""
