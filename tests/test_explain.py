@@ -110,7 +110,7 @@ def test_a_neuron_reads_as_a_textbook():
     steps = mg.explain(y).steps
     assert [(step.formula, step.numbers) for step in steps] == [
         ("dy/dy = 1", ""),
-        ("dy/dv2 = dy/dy * dy/dv2 = 1 - y^2", "1 - 0.4621^2 = 0.7864"),
+        ("dy/dv2 = 1 - y^2", "1 - 0.4621^2 = 0.7864"),
         ("dy/dv1 = dy/dv2 * dv2/dv1 = dy/dv2", "0.7864"),
         ("dy/db = dy/dv2 * dv2/db = dy/dv2", "0.7864"),
         ("dy/dw = dy/dv1 * dv1/dw = dy/dv1 * x", "0.7864 * 2 = 1.573"),

@@ -33,7 +33,8 @@ def draw(
     if not isinstance(subject, Tensor):
         raise TypeError(
             f"draw takes a Tensor, a Module or a Program, not a {type(subject).__name__}. Pass "
-            "the result itself, such as the loss, without .item() or .numpy()."
+            "the result itself, such as the loss, without .item() or .numpy(). Of a jitted "
+            "function, pass step.program."
         )
     snapshot = take_snapshot(subject)
     return Picture(graph_source(fold_graph(snapshot.entries, fold, max_nodes), direction), snapshot)

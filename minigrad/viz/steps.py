@@ -207,8 +207,9 @@ class Step:
 
 def _has_one_slope(link: Link) -> bool:
     """Whether the chain rule is a plain product here, with no sum over elements in it."""
-    op = link.source.op
-    return op is not None and (op.family is Family.ELEMENTWISE or not link.source.shape)
+    if link.source.op is None or link.g.form == "number":  # dL/dL * dL/dx would say nothing
+        return False
+    return link.source.op.family is Family.ELEMENTWISE or not link.source.shape
 
 
 def steps_of(root: Entry, links: list[Link], notation: Notation) -> list[Step]:

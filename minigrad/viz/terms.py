@@ -18,6 +18,7 @@ from minigrad.graph import PYTHON_NUMBERS, Family, Node, Op, Tape, Value, leaf, 
 from minigrad.viz.entries import Entry
 
 LONGEST_FORMULA = 80  # terms; a longer rule is only named
+MOST_SETTINGS = 3
 _CHANGE_NO_NUMBER = ("identity", "astype", "astype_whole", "detach", "broadcast_to")
 
 
@@ -85,7 +86,14 @@ def rule_term(entry: Entry, position: int, g: Term, result: Any) -> Term:
     term = listener.term(heard)
     if any(islice(term.parts(), LONGEST_FORMULA, None)):
         return Term("call", arguments, result, name=f"{entry.op.name}_rule")
-    return term
+    with_settings = sum(bool(part.params) and part.form != "index" for part in term.parts())
+    return _without_settings(term) if with_settings > MOST_SETTINGS else term
+
+
+def _without_settings(term: Term) -> Term:
+    """Strides and shapes would bury the idea of a rule such as pooling's."""
+    kept = {key: value for key, value in term.params.items() if key in ("axis", "key")}
+    return replace(term, args=tuple(map(_without_settings, term.args)), params=kept)
 
 
 class _Listener(Tape):

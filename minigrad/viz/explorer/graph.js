@@ -83,6 +83,7 @@ for (const type of ["pointerup", "pointercancel"]) {
   addEventListener(type, (event) => pointers.delete(event.pointerId));
 }
 svg.addEventListener("wheel", (event) => {
+  if (parent !== window && !event.ctrlKey) return; // in a notebook, the wheel scrolls the notebook
   event.preventDefault();
   zoom(Math.exp(-event.deltaY / 400), pointAt(event.clientX, event.clientY));
 });
