@@ -113,6 +113,8 @@ class ArrayLike(Node):
     # Leaving for NumPy and Python
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and ufunc in NUMPY_FUNCTIONS:
+            return NUMPY_FUNCTIONS[ufunc](*args)
         if method != "__call__":
             return handover.call_numpy(
                 getattr(ufunc, method), f"{ufunc.__name__}.{method}", args, kwargs

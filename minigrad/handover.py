@@ -20,6 +20,8 @@ def copy_in(data: Any, dtype: Any) -> Any:
     """A private copy of `data`. With no axes it is a NumPy scalar, whose arithmetic is faster."""
     if type(data) is float and dtype is None:
         return np.float64(data)
+    if type(data) is np.ndarray and dtype is None and data.ndim and data.dtype.kind in "biuf":
+        return data.astype(data.dtype.type)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -57,7 +59,8 @@ def leave_graph(node: Node, how: str) -> Any:
         raise TypeError(
             f"{how} would take this tensor out of the graph, and its gradient would be lost. "
             "For the numbers alone, use .numpy() or .item(). To keep the gradient, use "
-            "minigrad's functions (mg.exp, mg.stack, ...), or give the rule with mg.custom_op."
+            "minigrad's functions (mg.exp, mg.stack, mg.array, ...), or give the rule with "
+            "mg.custom_op."
         )
     return read(node, how)
 

@@ -9,11 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
-
-try:
-    from op_samples_layers import SAMPLES as LAYER_SAMPLES
-except ModuleNotFoundError:
-    LAYER_SAMPLES = {}
+from op_samples_layers import SAMPLES as LAYER_SAMPLES
 
 from minigrad import ops
 from minigrad.graph import Family

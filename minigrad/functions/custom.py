@@ -112,18 +112,35 @@ class _CheckedRule:
 
     def __call__(self, *values: Value, **params: Any) -> Value:
         if not any(isinstance(x, Node) for x in values):
-            return self._fitting(_on_arrays(self.rule, self.what, *values, **params), values)
+            return self._fitting(_on_arrays(self._called, self.what, *values, **params), values)
         values = tuple(leaf(x) if isinstance(x, np.ndarray | np.generic) else x for x in values)
+        cause = None
         try:
             with _heard_by(_RefusesReading(), *mode.get()[1]):
-                contribution = as_tensor(self.rule(*values, **params))
+                contribution = self.rule(*values, **params)
         except (TypeError, ValueError, AttributeError) as error:  # it needs real arrays
-            return self._as_op(len(values), error)(*values, **params)
-        return self._fitting(contribution, values)
+            contribution, cause = None, error
+        if isinstance(contribution, Tensor):
+            return self._fitting(contribution, values)
+        return self._fitting(self._as_op(len(values), cause)(*values, **params), values)
+
+    def _called(self, *values: Any, **params: Any) -> Any:
+        try:
+            return self.rule(*values, **params)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:  # it came from within the rule
+                raise
+            raise TypeError(
+                f"{self.what} must take (g, out, *operands), which is {len(values)} arguments, "
+                f"and the op's keyword arguments. Python says: {error}"
+            ) from None
 
     def _fitting(self, contribution: Value, values: tuple[Value, ...]) -> Value:
         shape, own = contribution.shape, np.shape(value_of(values[2 + self.position]))
-        is_broadcast = shape == values[1].shape and _broadcasts(own, shape)
+        out = values[1].shape
+        is_broadcast = _broadcasts(own, out) and (
+            _broadcasts(shape, out) if self.family is Family.ELEMENTWISE else shape == out
+        )
         if not (is_broadcast or _broadcasts(shape, own)):
             raise ValueError(
                 f"{self.what} returned shape {shape}, but that operand has shape {own}. A rule "
@@ -131,7 +148,7 @@ class _CheckedRule:
             )
         return contribution
 
-    def _as_op(self, operands: int, cause: Exception) -> Op:
+    def _as_op(self, operands: int, cause: Exception | None) -> Op:
         """The rule as one box. That is enough for first derivatives, under any transform."""
 
         def refuse(*values: Value, **params: Any) -> Value:
@@ -150,7 +167,7 @@ class _CheckedRule:
             return ops.reshape(ops.concatenate(rows, 0), shape=g.shape)
 
         def forward(*values: Any, **params: Any) -> Any:
-            out = self(*values, **params)
+            out = _on_arrays(self._called, self.what, *values, **params)
             if self.family is not Family.ELEMENTWISE:
                 return out
             return np.broadcast_to(out, np.broadcast_shapes(*map(np.shape, values)))

@@ -7,7 +7,6 @@ positions, and `scatter_add` undoes it, adding up where a position was picked tw
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,8 +29,8 @@ index = primitive(
 def _place(*pieces: Any, keys: tuple[Any, ...], shape: Shape) -> Any:
     out = np.zeros(shape, pieces[0].dtype)
     out[keys[0]] = pieces[0]
-    for piece, key in zip(pieces[1:], keys[1:], strict=True):
-        out[key] += piece
+    for i in range(1, len(pieces)):
+        out[keys[i]] += pieces[i]
     return out
 
 
@@ -99,21 +98,22 @@ class Patches:
     __radd__ = __add__
 
     def dense(self) -> Value:
-        sliced, whole, gathered = [], [], defaultdict(list)
-        pending: list[Any] = [self]
+        pieces, keys, whole = [], [], []
+        gathered: dict[tuple[int, int], list[_Gathered]] = {}
+        pending = list(self.terms)
         while pending:
             term = pending.pop()
-            if isinstance(term, Patches):
-                pending += reversed(term.terms)
-            elif isinstance(term, _Sliced):
-                sliced.append(term)
-            elif isinstance(term, _Gathered):
-                gathered[term.axis, len(term.positions)].append(term)
+            if type(term) is Patches:
+                pending += term.terms
+            elif type(term) is _Sliced:
+                pieces.append(term.g)
+                keys.append(term.key)
+            elif type(term) is _Gathered:
+                gathered.setdefault((term.axis, len(term.positions)), []).append(term)
             else:
                 whole.append(term)
-        if sliced:
-            keys = tuple(patch.key for patch in sliced)
-            whole.append(place(*(patch.g for patch in sliced), keys=keys, shape=self.shape))
+        if pieces:
+            whole.append(place(*pieces, keys=tuple(keys), shape=self.shape))
         for patches in gathered.values():
             patch = patches[0] if len(patches) == 1 else self._joined(patches)
             whole.append(scatter_add(patch.g, *patch.positions, axis=patch.axis, shape=self.shape))

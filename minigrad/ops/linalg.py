@@ -30,8 +30,8 @@ def _factor_once(solver: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """With one matrix for a whole stack, put the right-hand sides next to each other."""
     if a.ndim > 2 or b.ndim == 2 or b.size == 0:
         return solver(a, b)
-    columns = np.moveaxis(b, -2, 0)
-    return np.moveaxis(solver(a, columns.reshape(len(a), -1)).reshape(columns.shape), 0, -2)
+    columns = b.swapaxes(-2, 0)
+    return solver(a, columns.reshape(len(a), -1)).reshape(columns.shape).swapaxes(0, -2)
 
 
 # From A X = B follows A dX = dB - dA X. So B receives A^-T G, and A receives minus that times X^T.
@@ -95,7 +95,7 @@ cholesky = _matrix_op("cholesky", _cholesky, _cholesky_rule)
 # The sign and the logarithm come from one factorisation, so they share a last axis of length 2.
 slogdet = _matrix_op(
     "slogdet",
-    lambda a: np.stack(np.linalg.slogdet(a), axis=-1),
+    lambda a: np.array(np.linalg.slogdet(a)).transpose(*range(1, a.ndim - 1), 0),
     lambda g, out, a: g[..., 1, None, None] * solve(matrix_transpose(a), _identity(a)),
 )
 

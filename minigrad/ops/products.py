@@ -76,10 +76,17 @@ matmul = primitive(
     "with .T, or use * to multiply element by element.",
 )
 
+
+def _outer(a: Value, b: Value) -> Value:
+    if type(a) is type(b) is ndarray and a.ndim > 1:  # einsum is quicker along short rows
+        return np.einsum("...i,...j->...ij", a, b)
+    return a[..., :, None] * b[..., None, :]
+
+
 # Of two vectors, or of two stacks of them.
 outer = primitive(
     "outer",
-    lambda a, b: a[..., :, None] * b[..., None, :],
+    _outer,
     lambda g, out, a, b: matmul(g, b[..., None])[..., 0],
     lambda g, out, a, b: matmul(a[..., None, :], g)[..., 0, :],
     family=Family.PRODUCT,

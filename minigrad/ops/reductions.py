@@ -55,7 +55,7 @@ def _sum(x: Any, axis: Axes, keepdims: bool) -> Any:
     # Every bias gradient adds up rows. NumPy takes them one at a time; a product takes them all.
     if axis == (0,) and x.ndim == 2 and not keepdims and len(x) <= 4096 and x.dtype.char in "fd":
         return x[0] if len(x) == 1 else _ones(len(x), x.dtype).dot(x)
-    return np.add.reduce(x, axis, None, None, keepdims)
+    return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]
 
 
 # Every element gets all of g. The backward pass stretches it to the shape of x.

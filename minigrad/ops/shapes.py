@@ -1,5 +1,6 @@
 """Ops that rearrange elements. The gradient takes the same road back."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -36,7 +37,8 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 
 def matrix_transpose(x: Value) -> Value:
-    return move_axis(x, x.ndim - 1, x.ndim - 2)
+    last = x.ndim - 1
+    return transpose(x, axes=(*range(last - 1), last, last - 1))
 
 
 def along(axis: int, part: Any) -> tuple[Any, ...]:
@@ -45,8 +47,11 @@ def along(axis: int, part: Any) -> tuple[Any, ...]:
 
 
 def _broadcast_to(x: Any, shape: tuple[int, ...]) -> Any:
-    if np.ndim(x) == 0 and len(shape) < 3:  # the gradient of a sum: filling beats making a view
-        return np.full(shape, x)
+    x = np.asarray(x)
+    if x.ndim <= len(shape) and math.prod(shape) <= 4096:  # filling beats making a view
+        out = np.empty(shape, x.dtype)
+        out[...] = x
+        return out
     return np.broadcast_to(x, shape)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.graph import Node, Value, read
+from minigrad.graph import Node, Value, apply, read
 from minigrad.ops.indexing import gather, index
 from minigrad.ops.shapes import transpose
 
@@ -23,7 +23,7 @@ def basic_key(key: Any) -> tuple[Any, ...] | None:
 
 def subscript(x: Value, key: Any) -> Value:
     if (basic := basic_key(key)) is not None:
-        return index(x, key=basic)
+        return apply(index, (x,), {"key": basic}) if isinstance(x, Node) else x[basic]
 
     # Slice first, leaving whole the axes that arrays pick from.
     items = tuple(item if _is_basic(item) else _as_positions(item) for item in _items(key))

@@ -5,7 +5,8 @@ The rules use only ops, so they work on arrays and on Tensors, and know nothing 
 
 import string
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from minigrad.graph import Family, Op, Value
 from minigrad.ops.products import split_subscripts
 
 
-class Batched(NamedTuple):
+@dataclass(slots=True)
+class Batched:
     """An op as it ran on one sample, with the operands that it is now to run on."""
 
     op: Op
@@ -34,21 +36,23 @@ def stretched(shared: Value, size: int) -> Value:
     return ops.broadcast_to(shared, shape=(size, *shared.shape))
 
 
-def _aligned(operands: list[Value], varies: list[bool]) -> list[Value]:
+def _aligned(operands: list[Value], varies: list[bool], rank: int | None = None) -> list[Value]:
     """Broadcasting matches axes from the right, so pad until each batch axis is leftmost."""
-    ranks = [getattr(x, "ndim", 0) - v for x, v in zip(operands, varies, strict=True)]
-    rank = max(ranks)
-    return [
-        ops.reshape(x, shape=(len(x), *(1,) * (rank - own), *x.shape[1:]))
-        if v and own < rank
-        else x
-        for x, v, own in zip(operands, varies, ranks, strict=True)
-    ]
+    if rank is None:
+        rank = max([x.ndim - v for x, v in zip(operands, varies, strict=True)])
+    aligned = list(operands)
+    for i, x in enumerate(operands):
+        if varies[i] and x.ndim <= rank:
+            aligned[i] = x[(slice(None),) + (None,) * (rank + 1 - x.ndim)]
+    return aligned
 
 
-def _broadcasting(b: Batched) -> Value:
-    operands = b.operands if len(b.operands) == 1 else _aligned(b.operands, b.varies)
-    return b.op(*operands, **b.params)
+def _elementwise(b: Batched) -> Value:
+    return b.op(*_aligned(b.operands, b.varies, len(b.shape)), **b.params)
+
+
+def _stacked(b: Batched) -> Value:
+    return b.op(*_aligned(b.operands, b.varies), **b.params)
 
 
 def _any_leading_axes(b: Batched) -> Value:
@@ -70,9 +74,7 @@ def _transpose(b: Batched) -> Value:
 
 
 def _broadcast_to(b: Batched) -> Value:
-    (x,) = b.operands
-    padding = (1,) * (len(b.shape) + 1 - x.ndim)
-    x = ops.reshape(x, shape=(b.size, *padding, *x.shape[1:])) if padding else x
+    (x,) = _aligned(b.operands, b.varies, len(b.shape))
     return ops.broadcast_to(x, shape=(b.size, *b.shape))
 
 
@@ -144,7 +146,7 @@ _BY_NAME: dict[str, BatchingRule] = {
     "scatter_add": _scatter_add,
     "matmul": _matmul,
     "contract": _contract,
-    "outer": _broadcasting,
+    "outer": _stacked,
     "cross_entropy": _any_leading_axes,
     "windows": _any_leading_axes,
     "overlap_add": _any_leading_axes,
@@ -152,8 +154,10 @@ _BY_NAME: dict[str, BatchingRule] = {
 
 
 def rule_for(op: Op, params: Mapping[str, Any]) -> BatchingRule | None:
-    if op.family is Family.ELEMENTWISE or op.family is Family.MATRIX:
-        return _broadcasting
+    if op.family is Family.ELEMENTWISE:
+        return _elementwise
     if ops.REGISTRY.get(op.name) is not op:  # a custom op, whatever its name and its params
         return None
+    if op.family is Family.MATRIX:
+        return _stacked
     return _BY_NAME.get(op.name) or (_along_axis if "axis" in params else None)

@@ -1,6 +1,6 @@
 """One recorded call of a function, which can then be walked backwards or forwards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +13,12 @@ from minigrad.graph import (
     clock,
     is_recording,
     leaf,
+    mode,
     recording,
-    tapes,
     topological_order,
+    value_of,
 )
+from minigrad.handover import copy_in
 from minigrad.tensor import Tensor, as_tensor
 from minigrad.transforms.results import as_arrays, as_tensors, wants_tensors
 from minigrad.transforms.tangents import downstream, propagate
@@ -41,28 +43,32 @@ class Call:
         argnums: Argnums,
         has_aux: bool = False,
     ) -> None:
-        positions = _positions(transform, argnums, len(args))
-        picked = tuple([args[position] for position in positions])
         one_argument = isinstance(argnums, int)
-        leaves, self.in_structure = flatten(picked[0] if one_argument else picked)
-        self._got_tensors = wants_tensors(flatten((args, kwargs))[0])
+        positions = _positions(transform, argnums, len(args))
+        picked = args[positions[0]] if one_argument else tuple([args[i] for i in positions])
+        leaves, self.in_structure = flatten(picked)
+        has_others = kwargs or len(args) > len(positions)
+        self._got_tensors = wants_tensors(leaves) or bool(
+            has_others and wants_tensors(flatten((args, kwargs))[0])
+        )
         self._start = next(clock)
         self.inputs = [_fresh(transform, leaf) for leaf in leaves]
 
         fresh, args = unflatten(self.in_structure, self.inputs), list(args)
-        for position, argument in zip(positions, (fresh,) if one_argument else fresh, strict=True):
-            args[position] = argument
-        with recording(True):
-            result = f(*args, **kwargs)
+        for number, position in enumerate(positions):
+            args[position] = fresh if one_argument else fresh[number]
+        result = _with_recording(True, f, *args, **kwargs)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
                 f"{transform} with has_aux=True needs a function that returns a pair (value, aux), "
                 f"but it returned a {type(result).__name__}."
             )
-        result, aux = result if has_aux else (result, None)
-        self._aux = flatten(aux)
+        self._aux: Any
+        result, self._aux = result if has_aux else (result, None)
+        if result is None:
+            raise TypeError(f"{transform}: the function returned None. Return what it computes.")
         leaves, self.out_structure = flatten(result)
-        self.outputs = [as_tensor(leaf) for leaf in leaves]
+        self.outputs = list(map(as_tensor, leaves))
 
         self._order = self._history(self.outputs)
         self._reaches_outer = self._is_outer(self._order)
@@ -70,31 +76,17 @@ class Call:
 
     def pull(self, cotangents: Sequence[Value]) -> list[Value]:
         """Reverse mode: from a gradient for each output, the gradient of each input."""
-        keep_graph, on_tensors, cotangents = self._prepare(cotangents)
-        with recording(keep_graph):
-            seeds: dict[Node, Value] = {}
-            for output, seed in zip(self.outputs, cotangents, strict=True):
-                if output._requires_grad and (self._wanted is None or output in self._wanted):
-                    seeds[output] = seeds[output] + seed if output in seeds else seed
-            gradients = backpropagate(self._order, seeds, self._wanted, on_tensors)
-        return [_found_or_zeros(gradients, x) for x in self.inputs]
+        return self._walk(self._backwards, cotangents, self.inputs)
 
     def push(self, tangents: Sequence[Value]) -> list[Value]:
         """Forward mode: from a tangent for each input, the tangent of each output."""
-        keep_graph, on_tensors, tangents = self._prepare(tangents)
-        with recording(keep_graph):
-            found = propagate(
-                self._order, dict(zip(self.inputs, tangents, strict=True)), on_tensors
-            )
-        return [_found_or_zeros(found, y) for y in self.outputs]
+        return self._walk(self._forwards, tangents, self.outputs)
 
     def hand_back(self, values: list[Value], given: Sequence[Any] = ()) -> list[Any]:
         """`values` as Tensors or arrays. `given` is what the user passed besides the arguments."""
-        keep_graph = is_recording() and (
-            any(isinstance(x, Node) and x._requires_grad for x in given)
-            or self._is_outer(self._history(values))
-        )
-        if keep_graph or self._got_tensors or wants_tensors(given):
+        needs_graph = (given and _needing_gradients(given)) or self._is_outer(self._history(values))
+        keep_graph = bool(needs_graph) and is_recording()
+        if keep_graph or self._got_tensors or (given and wants_tensors(given)):
             return as_tensors(values, keep_graph)
         return as_arrays(values)
 
@@ -102,23 +94,37 @@ class Call:
         self, values: list[Value], given: Sequence[Any] = ()
     ) -> tuple[list[Any], Any]:
         """The Tensors in the function's `aux` go the same way. The rest of it is left alone."""
-        leaves, structure = self._aux
+        if self._aux is None:
+            return self.hand_back(values, given), None
+        leaves, structure = flatten(self._aux)
         results = self.hand_back(values + [x for x in leaves if isinstance(x, Tensor)], given)
         converted = iter(results[len(values) :])
         aux = [next(converted) if isinstance(x, Tensor) else x for x in leaves]
         return results[: len(values)], unflatten(structure, aux)
 
-    def _prepare(self, seeds: Sequence[Value]) -> tuple[bool, bool, list[Value]]:
+    def _walk(self, walk: Any, seeds: Sequence[Value], ends: list[Tensor]) -> list[Value]:
         """Raw arrays are fastest. Tensors are for tapes, and for results that need a graph."""
-        keep_graph = is_recording() and (
-            self._reaches_outer or any(isinstance(x, Node) and x._requires_grad for x in seeds)
-        )
-        if keep_graph or tapes():
-            return keep_graph, True, [x if isinstance(x, Node) else leaf(x) for x in seeds]
-        return False, False, [x._value if isinstance(x, Node) else x for x in seeds]
+        is_on, tapes, _ = mode.get()
+        keep_graph = is_on and (self._reaches_outer or bool(_needing_gradients(seeds)))
+        if keep_graph or tapes:
+            seeds = [x if isinstance(x, Node) else leaf(x) for x in seeds]
+            found = _with_recording(keep_graph, walk, seeds, True)
+        else:
+            found = walk(map(value_of, seeds), False)
+        return [found[x] if x in found else np.zeros(x.shape, x.dtype) for x in ends]
+
+    def _backwards(self, cotangents: Iterable[Value], on_tensors: bool) -> dict[Node, Value]:
+        seeds: dict[Node, Value] = {}
+        for output, seed in zip(self.outputs, cotangents, strict=True):
+            if output._requires_grad and (self._wanted is None or output in self._wanted):
+                seeds[output] = seeds[output] + seed if output in seeds else seed
+        return backpropagate(self._order, seeds, self._wanted, on_tensors)
+
+    def _forwards(self, tangents: Iterable[Value], on_tensors: bool) -> dict[Node, Value]:
+        return propagate(self._order, dict(zip(self.inputs, tangents, strict=True)), on_tensors)
 
     def _history(self, values: Sequence[Value]) -> list[Node]:
-        roots = [x for x in values if isinstance(x, Node) and x._requires_grad]
+        roots = _needing_gradients(values)
         return topological_order(roots, made_after=self._start) if roots else []
 
     def _is_outer(self, history: list[Node]) -> bool:
@@ -126,6 +132,8 @@ class Call:
 
 
 def _positions(transform: str, argnums: Argnums, count: int) -> list[int]:
+    if isinstance(argnums, int) and 0 <= argnums < count:
+        return [argnums]
     numbers = [argnums] if isinstance(argnums, int) else list(argnums)
     positions = [n % count for n in numbers if isinstance(n, int) and -count <= n < count]
     if len(set(positions)) != len(numbers):
@@ -139,13 +147,14 @@ def _positions(transform: str, argnums: Argnums, count: int) -> list[int]:
 def _fresh(transform: str, x: Any) -> Tensor:
     if not isinstance(x, Tensor):
         try:
-            return Tensor(x, requires_grad=True)
+            value = copy_in(x, None)
         except TypeError as error:
             raise TypeError(
                 f"{transform} differentiates with respect to real numbers, arrays, and lists, "
                 f"tuples or dicts of them, but got a {type(x).__name__}. Pick other arguments with "
                 "argnums; for a model, pass model.state_dict() and use nn.functional_call."
             ) from error
+        return leaf(value if value.dtype.kind == "f" else value.astype(float), requires_grad=True)
     if x._requires_grad and is_recording():
         return ops.identity(x)
     fresh = x.detach()
@@ -155,5 +164,12 @@ def _fresh(transform: str, x: Any) -> Tensor:
     return fresh
 
 
-def _found_or_zeros(found: dict[Node, Value], node: Tensor) -> Value:
-    return found[node] if node in found else np.zeros(node.shape, node.dtype)
+def _needing_gradients(values: Sequence[Value]) -> list[Node]:
+    return [x for x in values if isinstance(x, Node) and x._requires_grad]
+
+
+def _with_recording(on: bool, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if is_recording() == on:
+        return f(*args, **kwargs)
+    with recording(on):
+        return f(*args, **kwargs)

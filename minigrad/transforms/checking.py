@@ -134,6 +134,8 @@ class _Check:
                     "mg.random in place of other generators, and keep no state between calls."
                 )
             rows = [call.pull([unit]) for unit in np.eye(len(value))] if "reverse" in modes else []
+            if rows:
+                self._check_use_of_g(call, rows)
             for number, mode in itertools.product(range(len(self.points)), modes):
                 if mode == modes[0]:
                     numeric, bend, allowed = self._differences(number, value)
@@ -154,8 +156,6 @@ class _Check:
                         f"({np.sum(excess > 0)} of {excess.size} differ).\n"
                         + likely_slip(analytic, numeric, allowed, bend, worst)
                     )
-            if rows:
-                self._check_use_of_g(call, rows)
 
     def _check_use_of_g(self, call: Call, rows: list[list[Any]]) -> None:
         """With g = 1 a rule that forgets g looks right, so try other weights too."""

@@ -103,7 +103,7 @@ def _gradients(transform: str, call: Call) -> list[Value]:
             f"{output.shape}. Reduce it with .sum() or .mean(); for the slope of each element use "
             "mg.jacobian, or mg.vmap(mg.grad(f))."
         )
-    return call.pull([np.ones(output.shape, output.dtype)[()]])
+    return call.pull([np.ones(output.shape, output.dtype) if output.ndim else output.dtype.type(1)])
 
 
 def _seeds(what: str, given: list[Any], nodes: list[Tensor], structure: Structure) -> list[Tensor]:

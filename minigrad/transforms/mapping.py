@@ -1,13 +1,14 @@
 """`vmap`: run a function on one sample while a tape listens, then replay its ops on the batch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from contextvars import Context, copy_context
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad import ops
-from minigrad.backward import _stand_in as stand_in
+from minigrad.backward import stand_in
 from minigrad.graph import (
     Family,
     Node,
@@ -76,7 +77,7 @@ def _batches(leaves: list[Any], axes: list[Any], structure: Any) -> dict[int, Te
         if axis is None:
             continue
         ndim = getattr(x, "ndim", 0)
-        if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+        if not isinstance(axis, (int, np.integer)) or not -ndim <= axis < ndim:
             raise ValueError(
                 f"vmap cannot map {name(number)}, a {type(x).__name__} of shape "
                 f"{getattr(x, 'shape', ())}, along axis {axis!r}. To share an argument, give None "
@@ -100,14 +101,8 @@ def _samples_to(result: Value, axis: Any) -> Value:
     return ops.move_axis(result, 0, normalize_axis_index(int(axis), result.ndim, "vmap: out_axes"))
 
 
-class _Step(NamedTuple):
-    node: Node
-    op: Op
-    operands: tuple[Value, ...]
-    saved: Any
-    params: Mapping[str, Any]
-    recording: bool
-    scope: Any
+# What a tape's `record` is told, and the context: it holds the mode and NumPy's errstate.
+_Step = tuple[Node, Op, tuple[Value, ...], Any, Mapping[str, Any], Context]
 
 
 class _BatchTape(Tape):
@@ -122,10 +117,9 @@ class _BatchTape(Tape):
     def record(
         self, node: Node, op: Op, operands: tuple[Value, ...], saved: Any, params: Mapping[str, Any]
     ) -> None:
-        if op.family is Family.RANDOM or not self.varying.isdisjoint(operands):
+        if not self.varying.isdisjoint(operands) or op.family is Family.RANDOM:
             self.varying.add(node)
-            recording, _, scope = mode.get()
-            self.steps.append(_Step(node, op, operands, saved, params, recording, scope))
+            self.steps.append((node, op, operands, saved, params, copy_context()))
 
     def read(self, node: Node, how: str) -> None:
         if node in self.varying:
@@ -156,16 +150,18 @@ class _BatchTape(Tape):
                 "gradients use mg.vmap(mg.grad(f)), with nn.functional_call for a model."
             )
 
-    def steps_towards(self, outputs: list[Tensor]) -> list[tuple[_Step, list[Node]]]:
-        """The steps that matter, each with the nodes that nothing needs after it."""
-        needed: set[Node] = set(outputs)
+    def steps_towards(self, outputs: list[Tensor]) -> tuple[list[_Step], dict[Value, Node]]:
+        """The steps that matter, and for each of their operands the last node that needs it."""
+        last_use: dict[Value, Any] = dict.fromkeys(outputs)
         steps = []
-        for step in reversed(self.steps):
-            if step.node in needed or step.op is ops.require:
-                last = {x for x in step.operands if isinstance(x, Node)} - needed
-                needed |= last
-                steps.append((step, [x for x in last if x in self.varying]))
-        return steps[::-1]
+        while self.steps:  # emptied, because each step's context refers back to this tape
+            step = self.steps.pop()
+            node, op, operands = step[:3]
+            if node in last_use or op is ops.require:
+                steps.append(step)
+                for x in operands:
+                    last_use.setdefault(x, node)
+        return steps[::-1], last_use
 
 
 def map_over(f: Callable[[list[Tensor]], list[Any]], batches: Sequence[Tensor]) -> list[Value]:
@@ -177,8 +173,8 @@ def map_over(f: Callable[[list[Tensor]], list[Any]], batches: Sequence[Tensor]) 
     # An empty batch has no sample to trace, but its sum has the shape of one.
     samples = [x[0] if size else x.sum(0).astype(x.dtype) for x in batches]
     tape = _BatchTape(samples)
-    with listening(tape), np.errstate(all=None if size else "ignore"):
-        outputs = [as_tensor(y) for y in f(samples)]
+    with listening(tape):
+        outputs = list(map(as_tensor, (f if size else np.errstate(all="ignore")(f))(samples)))
     tape.refuse_varying_gradients()
 
     on_tensors = bool(tapes()) or (is_recording() and any(y._requires_grad for y in outputs))
@@ -186,42 +182,49 @@ def map_over(f: Callable[[list[Tensor]], list[Any]], batches: Sequence[Tensor]) 
         sample: batch if on_tensors else batch._value
         for sample, batch in zip(samples, batches, strict=True)
     }
-    outside = mode.get()
-    try:
-        for step, finished in tape.steps_towards(outputs):
-            if on_tensors:
-                mode.set((outside[0] and step.recording, outside[1], step.scope))
-            values[step.node] = _replay(step, values, size, on_tensors)
-            for node in finished:
-                del values[node]
-    finally:
-        mode.set(outside)
+    steps, last_use = tape.steps_towards(outputs)
+    replay, outside = _replay_on_tensors if on_tensors else _replay, mode.get()
+    for step in steps:
+        node = step[0]
+        values[node] = step[-1].run(replay, step, values, size, outside)
+        for x in step[2]:
+            if last_use[x] is node:  # a batch is large: free it as soon as possible
+                values.pop(x, None)
     return [
         values[y] if y in values else stretched(y if on_tensors else np.array(y._value), size)
         for y in outputs
     ]
 
 
-def _replay(step: _Step, values: dict[Node, Value], size: int, on_tensors: bool) -> Value:
-    op, params = step.op, step.params
-    if op.family is Family.RANDOM:
-        params = {**params, "shape": (size, *params["shape"])}
-        return apply(op, (), params) if on_tensors else op.forward(**params)
+def _replay(step: _Step, values: dict[Node, Value], size: int, in_mode: Any) -> Value:
+    node, op, operands, saved, params, _ = step
+    mode.set(in_mode)  # in the step's own context, which nothing uses afterwards
+    if not operands:
+        return op.forward(**_for_each_sample(params, size))
+    arguments = list(map(values.get, operands, saved))
+    varies = list(map(values.__contains__, operands))
+    rule = rule_for(op, params) or (_opened if op.composite else _looped)
+    return rule(Batched(op, arguments, varies, params, size, node._value.shape))
 
-    varies = [isinstance(x, Node) and x in values for x in step.operands]
-    operands = [
-        values[x] if batched else _as_it_was(x, old) if on_tensors else old
-        for x, old, batched in zip(step.operands, step.saved, varies, strict=True)
-    ]
-    batched_op = Batched(op, operands, varies, params, size, np.shape(step.node._value))
-    result = (rule_for(op, params) or (_opened if op.composite else _looped))(batched_op)
-    if on_tensors:
-        result._name = result._name or step.node._name
+
+def _replay_on_tensors(step: _Step, values: dict[Node, Value], size: int, outside: Any) -> Value:
+    """The same, under the name, in the layer and with the recording that the sample had."""
+    node, op, operands, saved, params, context = step
+    in_mode = outside[0] and is_recording(), outside[1], node._scope
+    mode.set(in_mode)
+    if operands:
+        pairs = zip(operands, saved, strict=True)
+        shared = [x if value_of(x) is old else stand_in(x, old) for x, old in pairs]
+        result = _replay((node, op, operands, shared, params, context), values, size, in_mode)
+    else:
+        result = apply(op, (), _for_each_sample(params, size))
+    result._name = result._name or node._name
     return result
 
 
-def _as_it_was(x: Value, old: Any) -> Value:
-    return x if value_of(x) is old else stand_in(x, old)
+def _for_each_sample(params: Mapping[str, Any], size: int) -> dict[str, Any]:
+    """The params of a random draw, which has no operands, for a whole batch."""
+    return {**params, "shape": (size, *params["shape"])}
 
 
 def _opened(b: Batched) -> Value:

@@ -11,7 +11,10 @@ from minigrad.tensor import Tensor
 
 def wants_tensors(arguments: Iterable[Any]) -> bool:
     """Whether Tensors came in, or a tape listens, which would lose sight of an array."""
-    return bool(tapes()) or any(isinstance(argument, Tensor) for argument in arguments)
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            return True
+    return bool(tapes())
 
 
 def as_tensors(values: Iterable[Value], keep_graph: bool) -> list[Tensor]:

@@ -37,7 +37,7 @@ def likely_slip(
         return "The sign is flipped."
     factor = analytic[worst] / numeric[worst]
     if np.count_nonzero(analytic) > 1 and fits(analytic / factor):
-        return f"Every element is {factor:.4g} times what it should be: check a constant factor."
+        return f"Every element is {factor:.5g} times what it should be: check a constant factor."
     table = analytic.reshape(len(analytic), -1)
     transposes = [
         table.T.reshape(analytic.shape) if table.shape[0] == table.shape[1] else analytic,
@@ -49,5 +49,5 @@ def likely_slip(
     if any(map(fits, transposes)):
         return "The numbers are right but in the wrong places: a transpose is missing or extra."
     if np.count_nonzero(analytic) == 1 and np.isfinite(factor) and fits(analytic / factor):
-        return f"It is {factor:.4g} times what it should be: perhaps a constant factor."
+        return f"It is {factor:.5g} times what it should be: perhaps a constant factor."
     return "It is not a sign, a constant factor or a transpose. Check each op on its own."

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 # None for a leaf, or else (the container's type, a dict's keys, the children's structures).
 Structure: TypeAlias = tuple[type, tuple[Any, ...] | None, tuple[Any, ...]] | None
 
+_CONTAINERS = (list, tuple, dict)
 _NOTHING: Structure = (type(None), None, ())
 
 
@@ -25,15 +26,17 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 
 def _take_apart(tree: Any, leaves: list[Any]) -> Structure:
     kind = type(tree)
-    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
-        return kind, None, tuple([_take_apart(child, leaves) for child in tree])
+    if not (tree is None or isinstance(tree, _CONTAINERS)):
+        leaves.append(tree)
+        return None
+    if tree is None:
+        return _NOTHING
     if isinstance(tree, dict):
         children = tuple([_take_apart(child, leaves) for child in tree.values()])
         return OrderedDict if kind is OrderedDict else dict, tuple(tree), children
-    if tree is None:
-        return _NOTHING
-    leaves.append(tree)
-    return None
+    if not hasattr(tree, "_fields"):  # a namedtuple keeps its type
+        kind = tuple if isinstance(tree, tuple) else list
+    return kind, None, tuple([_take_apart(child, leaves) for child in tree])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -45,7 +48,7 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, children = structure
-    parts = [_put_together(child, leaves) for child in children]
+    parts = [_put_together(child, leaves) if child else next(leaves) for child in children]
     if keys is not None:
         return kind(zip(keys, parts, strict=True))
     return kind(parts) if kind is tuple or kind is list else kind(*parts)
@@ -60,6 +63,10 @@ def paths(structure: Structure) -> list[str]:
     return [f"[{key!r}]{rest}" for key, child in steps for rest in paths(child)]
 
 
+def _count(structure: Structure) -> int:
+    return 1 if structure is None else sum(map(_count, structure[2]))
+
+
 def leaves_like(structure: Structure, tree: Any, what: str, spread: bool = False) -> list[Any]:
     """What `tree` holds for each leaf of `structure`. Dicts may list their keys in any order.
 
@@ -68,18 +75,18 @@ def leaves_like(structure: Structure, tree: Any, what: str, spread: bool = False
     if structure is None:
         return [tree]
     _, keys, children = structure
-    if spread and not isinstance(tree, list | tuple | dict):
-        parts = [tree] * len(children)
-    elif keys is not None and isinstance(tree, dict) and tree.keys() == set(keys):
+    if spread and not isinstance(tree, _CONTAINERS):
+        return [tree] * _count(structure)
+    if keys is not None and isinstance(tree, dict) and tree.keys() == set(keys):
         parts = [tree[key] for key in keys]
-    elif keys is None and isinstance(tree, list | tuple) and len(tree) == len(children):
+    elif keys is None and isinstance(tree, (list, tuple)) and len(tree) == len(children):
         parts = list(tree)
     elif structure == _NOTHING:
         parts = []
     else:
         wanted = f"a tuple of {len(children)}" if keys is None else f"a dict of {list(keys)}"
         found = f"a {type(tree).__name__}"
-        if isinstance(tree, list | tuple | dict):
+        if isinstance(tree, _CONTAINERS):
             found += f" of {list(tree) if isinstance(tree, dict) else len(tree)}"
         raise ValueError(f"{what}: expected {wanted}, but got {found}.")
     pairs = zip(children, parts, strict=True)
