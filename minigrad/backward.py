@@ -36,11 +36,13 @@ def backpropagate(
     wanted: Container[Node] | None = None,
     on_tensors: bool = False,
     observe: Callable[[Edge], None] | None = None,
+    keep: Container[Node] | None = None,
 ) -> dict[Node, Value]:
     """Carry `seeds` back through the nodes of `order`, and return every gradient.
 
     Gradients flow into the `wanted` nodes; by default, into all that require one. The rules
-    run on arrays, or `on_tensors`, which makes each gradient a graph of its own.
+    run on arrays, or `on_tensors`, which makes each gradient a graph of its own. With `keep`,
+    other computed nodes' gradients are freed once they have been passed on.
     """
     gradients = dict(seeds)
     branch_masks: masks.Masks = {}
@@ -50,6 +52,8 @@ def backpropagate(
             g = gradients[node] = g.dense()
         if op is None or g is None:
             continue
+        if keep is not None and node not in keep:
+            del gradients[node]
         saved, params = node._saved, node._params
         if saved is None:
             raise release.released_error(node)

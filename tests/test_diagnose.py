@@ -113,7 +113,7 @@ TWINS = {
     "an output that is sure and wrong": (
         "saturated", ["layer 0", "sigmoid"],
         lambda bad: (
-            changed(nn.Sequential(nn.Dense(4, 1, "sigmoid")), "0.bias", 12), X, np.full(64, not bad),
+            changed(nn.Sequential(nn.Dense(4, 1, "sigmoid")), "0.bias", 12), X, [not bad] * 64,
         ),
     ),
     "deep sigmoids": (
@@ -161,7 +161,7 @@ TWINS = {
     ),
     "a flat target": (
         "accidental broadcast", ["(64, 1) and (64,)", "the loss, test_diagnose.py"],
-        lambda bad: (stack("relu"), X, Y if bad else Y[:, None], lambda p, y: ((p - y) ** 2).mean()),
+        lambda bad: (stack("relu"), X, Y if bad else Y[:, None], lambda p, y: abs(p - y).mean()),
     ),
     "a table made on purpose": (
         "accidental broadcast", ["multiply"],

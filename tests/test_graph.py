@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.backward import backpropagate
 from minigrad.graph import topological_order
 
 
@@ -91,6 +92,13 @@ def test_order_puts_each_node_once_after_its_operands():
     assert [node.op for node in topological_order([y])] == [
         None, "multiply", "tanh", "multiply", "add",
     ]  # fmt: skip
+
+
+def test_a_pass_can_keep_only_some_gradients():
+    x = leaf(1.0)
+    h = x * 2
+    y = h * 3 * 5
+    assert backpropagate(topological_order([y]), {y: np.float64(1)}, keep={h}) == {h: 15, x: 30}
 
 
 def test_a_ladder_of_diamonds_takes_one_visit_each():

@@ -69,7 +69,7 @@ def saturated_units(probe: Probe) -> Iterator[Finding]:
                 where,
                 f"{flat:.0%} of its {op.name} values lie on the flat ends, so only "
                 f"{arriving @ slope / arriving.sum():.1%} as much gradient gets through as in the "
-                f"middle. What goes into the {op.name} is typically {np.median(abs(q)):.3g} in size.",
+                f"middle. Its input is typically {np.median(abs(q)):.3g} in size.",
                 "Standardise the inputs, and start from smaller weights (init='glorot'). After "
                 "the last layer, drop the sigmoid and use a loss that takes logits.",
             )
