@@ -101,6 +101,13 @@ def test_one_weight_shows_its_delta_times_its_input(show):
     assert page.locator("canvas").count() == 2
 
 
+def test_a_penalty_is_shown_beside_the_product(show):
+    model = nn.Sequential(nn.Dense(1, 1, init=lambda shape: [[3.0]]))
+    page = show(mg.explain(model(np.array([2.0])).sum() * 5 + nn.l2_penalty(model, 0.5)))
+    box(page, "0.weight").click()
+    assert numbers_in(page.locator("#story td")) == [5, 2, 10, 3, 13]
+
+
 def test_a_wide_network_fits_two_megabytes_with_every_weight(show):
     model = nn.Sequential(nn.Dense(784, 128, "relu"), nn.Dense(128, 10))
     x = np.random.default_rng(0).random((64, 784))

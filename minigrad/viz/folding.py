@@ -123,8 +123,8 @@ def _skip_middle(view: View, budget: int) -> None:
         sources.setdefault(head, []).append(tail)
     computed = [box for box in view.boxes if box in sources]
     kept: set[Box] = set()
-    # What repeats too often to be drawn is best understood from a few rounds at each end.
-    room = max(2, budget // 2)
+    # A long graph repeats itself, and a few rounds at each end tell as much as many.
+    room = budget // 2 if len(view.boxes) > 4 * budget else budget - 2
     for boxes, limit in ((computed, room // 2), (computed[::-1], room)):
         for box in boxes:
             new = {box, *(tail for tail in sources[box] if tail not in sources)} - kept

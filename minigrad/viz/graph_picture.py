@@ -7,6 +7,7 @@ from typing import Any
 import graphviz
 import numpy as np
 
+from minigrad import ops
 from minigrad.viz.entries import Entry, Layer, Role
 from minigrad.viz.folding import Box, View
 from minigrad.viz.numerals import STATISTICS, counted, is_small, number, shape_text, statistics
@@ -14,7 +15,7 @@ from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, tab
 
 LONGEST_ROW = 14  # a graph with a longer chain of boxes is drawn downwards
 MOST_PARALLEL_ARROWS = 3
-_ORDERED_OPS = {"subtract": "−", "divide": "÷", "power": "^", "mod": "%"}
+_ORDERED_OPS = {ops.subtract: "−", ops.divide: "÷", ops.power: "^", ops.mod: "%"}
 
 
 def graph_source(view: View, direction: str | None = None, labels: bool = False) -> str:
@@ -28,6 +29,12 @@ def graph_source(view: View, direction: str | None = None, labels: bool = False)
     spelled = {o for e in view.box_of if _is_spelled_out(e, view) for o in e.operands}
     contents = {box: _content(box, view, labels or box.entries[-1] in spelled) for box in ids}
     _add_boxes(graph, list(ids), ids, contents, depth=0)
+    _add_arrows(graph, view, ids)
+    graph.attr(label=f"<{stack([text(' '), _legend(view), *_caption(view)])}>")
+    return graph.source
+
+
+def _add_arrows(graph: graphviz.Digraph, view: View, ids: dict[Box, str]) -> None:
     arrows = view.arrows()
     heads = Counter(tail for tail, _ in arrows)
     for (tail, head), uses in arrows.items():
@@ -41,8 +48,6 @@ def graph_source(view: View, direction: str | None = None, labels: bool = False)
         else:
             for _ in uses:
                 graph.edge(ids[tail], ids[head], **style)
-    graph.attr(label=f"<{stack([text(' '), _legend(view), *_caption(view)])}>")
-    return graph.source
 
 
 def _stands_beside(tail: Box, head: Box, view: View) -> bool:
@@ -101,8 +106,7 @@ def _outline(role: str) -> dict[str, str]:
 
 
 def _is_spelled_out(entry: Entry, view: View) -> bool:
-    is_ordered = entry.op is not None and entry.op.name in _ORDERED_OPS
-    return is_ordered and len(entry.operands) == 2 and not view.box_of[entry].title
+    return entry.op in _ORDERED_OPS and bool(entry.operands) and not view.box_of[entry].title
 
 
 def _content(box: Box, view: View, labels: bool) -> str:
@@ -113,15 +117,15 @@ def _content(box: Box, view: View, labels: bool) -> str:
     shape = shape_text(entry.shape) if entry.shape else ""
     if box.title:
         lines = _folded_lines(box)
-        details = [" ".join(filter(None, ["result", name, shape]))]
+        details = [" ".join(["result", *filter(None, [name, shape])])] if name or shape else []
     else:
         op = shortened(entry.op.name) if entry.op else ""
         titles = [title for title in (name, op) if title] or [entry.role]
         lines = [text(titles[0], size=14, bold=True), *(text(t, size=13) for t in titles[1:])]
         details = [shape, entry.note]
-        if _is_spelled_out(entry, view):
+        if entry.op and _is_spelled_out(entry, view):
             a, b = (o.label or _signed(number(o.value)) for o in entry.operands)
-            details.insert(0, shortened(f"{a} {_ORDERED_OPS[op]} {b}"))
+            details.insert(0, shortened(f"{a} {_ORDERED_OPS[entry.op]} {b}"))
     lines += [text(detail, "faint", 10) for detail in details if detail]
     return stack(lines if entry.value is None else [*lines, _numbers(entry)])
 
@@ -192,9 +196,8 @@ def _caption(view: View) -> list[str]:
             f"{len(view.box_of):,} nodes in {len(view.boxes):,} boxes, with a budget of "
             f"max_nodes={view.budget:,}. Folded: {' and '.join(view.folded)}."
         )
-    if len(view.box_of) == 1 and any(
-        e.value is not None and not e.requires_grad for e in view.box_of
-    ):
+    only = view.boxes[0].entries[0] if len(view.box_of) == 1 else None
+    if only and only.value is not None and not only.requires_grad:
         lines.append("One box: ops are recorded only for tensors that need a gradient.")
         lines.append("Give an input requires_grad=True, and compute outside no_grad().")
     return [text(line, "faint", 11) for line in lines]

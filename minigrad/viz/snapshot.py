@@ -140,8 +140,6 @@ def program_entries(program: Program) -> list[Entry]:
     for step in program.instructions:
         operands = tuple(map(operand, step.operands))
         known[step.out] = add(step.out, Role.COMPUTED, op=step.op, operands=operands)
-    for var in program.outputs:
-        operand(var)
     give_labels(entries)
     return entries
 

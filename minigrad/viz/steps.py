@@ -15,15 +15,7 @@ from minigrad.viz.entries import Entry
 from minigrad.viz.links import Link
 from minigrad.viz.notation import Notation
 from minigrad.viz.numerals import counted, is_small, printable, shape_text
-from minigrad.viz.terms import (
-    Term,
-    added,
-    applied,
-    at_element,
-    numeral,
-    symbol,
-    with_numbers,
-)
+from minigrad.viz.terms import Term, added, applied, at_element, numeral, symbol, with_numbers
 
 
 @dataclass(eq=False, repr=False)
@@ -40,9 +32,13 @@ class Step:
     link: Link | None = None
 
     @property
+    def source(self) -> Entry:
+        return self.link.source if self.link and self.kind != "meet" else self.entry
+
+    @property
     def node(self) -> str:
         """The name of the tensor whose gradient is handed on."""
-        return (self.link.source if self._is_along_link and self.link else self.entry).label
+        return self.source.label
 
     @property
     def target(self) -> str:
@@ -51,8 +47,8 @@ class Step:
 
     @property
     def op(self) -> str | None:
-        op = self.link.source.op if self._is_along_link and self.link else None
-        return op.name if op else None
+        """The op that the gradient goes back through."""
+        return self.source.op.name if self.source.op and self.source is not self.entry else None
 
     @property
     def formula(self) -> str:
@@ -80,10 +76,6 @@ class Step:
         return None if total is None else read_only(ops.dense(total))
 
     @property
-    def _is_along_link(self) -> bool:
-        return self.kind in ("rule", "unbroadcast")
-
-    @property
     def _awaits_sum(self) -> bool:
         return self.kind == "rule" and self.link is not None and bool(self.link.summed_axes)
 
@@ -105,7 +97,7 @@ class Step:
     def in_symbols(self) -> list[Term]:
         """The sides of an equation."""
         link, whole = self.link, Term("derivative", entry=self.entry)
-        sides = [link.left_side if link and self._is_along_link else whole]
+        sides = [link.left_side if link and self.kind != "meet" else whole]
         if self._awaits_sum:
             sides = [Term("share", (whole,), name="per copy")]
         elif sides[0].form == "derivative" and self.entry.is_before_activation:

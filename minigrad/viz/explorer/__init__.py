@@ -1,6 +1,6 @@
 """The explorer: one page on which to step through a backward pass.
 
-Python works out everything that needs calculus or Graphviz. `explorer.js` only shows it.
+Python works out everything that needs calculus or Graphviz. The scripts only show it.
 """
 
 import html

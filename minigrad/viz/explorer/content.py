@@ -1,5 +1,6 @@
 """What the explorer shows, as JSON: a frame for each step, and the tensors to inspect."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from minigrad.viz.entries import Entry, Role
@@ -14,9 +15,12 @@ from minigrad.viz.transcript import abridged, forward_sides, remark
 
 MOST_TENSORS = 400  # that can be inspected, beyond those with a box of their own
 MOST_FORWARD_LINES = 40
+_EQUALS = "<mo form='infix'>=</mo>"
 
 
 class Content:
+    """Formulas are MathML. Boxes go by their ids in the SVG, arrays by their place in a list."""
+
     def __init__(self, view: View, steps: list[Step], math: MathML) -> None:
         self.view, self.steps, self.math = view, steps, math
         self.ids, self.arrays = box_ids(view), ArrayStore()
@@ -51,7 +55,7 @@ class Content:
     def equation(self, sides: list[Term], lead: str = "") -> str:
         """Each side is a piece of its own, so that a narrow screen can break the line."""
         pieces = [self.math.write(side) for side in sides]
-        signs = [lead, *["<mo form='infix'>=</mo>"] * (len(pieces) - 1)]
+        signs = [lead, *[_EQUALS] * (len(pieces) - 1)]
         return "".join(
             f"<math displaystyle='true'>{sign}{piece}</math>"
             for sign, piece in zip(signs, pieces, strict=False)
@@ -76,34 +80,29 @@ class Content:
         return {"title": f"{count:,} more steps", "note": note, "lines": []}
 
     def frame(self, number: int, step: Step) -> dict[str, Any]:
-        link, lines = step.link, []
-        source = link.source if link and step.kind != "meet" else step.entry
-        if step.kind == "rule":
-            lines.append(["Forward", self.equation(forward_sides(source)[:2])])
-        lines.append(
-            ["Chain rule" if step.kind == "rule" else "In symbols", self.equation(step.in_symbols)]
-        )
-        if step.element:
-            lines.append(
-                [f"Its largest element, at {list(step.element)}", self.equation(step.in_numbers)]
-            )
-        elif step.in_numbers:
-            lines.append(
-                ["With numbers", self.equation(step.in_numbers, "<mo form='infix'>=</mo>")]
-            )
-        if step.progress:
-            total = (
-                step.total[step.element] if step.total is not None and step.element else step.total
-            )
-            lines.append([step.progress, self.equation([numeral(total)])])
-        sources = (
-            [each.source for each in link.siblings] if link and step.kind == "meet" else [source]
-        )
+        links = step.link.siblings if step.link and step.kind == "meet" else []
+        sources = {self.box(link.source) for link in links} or {self.box(step.source)}
         return {
-            "number": number, "title": step.title, "note": step.note, "lines": lines,
-            "from": sorted({self.box(entry) for entry in sources}), "to": self.box(step.entry),
+            "number": number,
+            "title": step.title,
+            "note": step.note,
+            "lines": list(self.lines(step)),
             "key": self.key(step),
-        }  # fmt: skip
+            "from": sorted(sources),
+            "to": self.box(step.entry),
+        }
+
+    def lines(self, step: Step) -> Iterator[tuple[str, str]]:
+        """Captions and their equations."""
+        if step.kind == "rule":
+            yield "Forward", self.equation(forward_sides(step.source)[:2])
+        yield "Chain rule" if step.kind == "rule" else "In symbols", self.equation(step.in_symbols)
+        if step.element:
+            yield f"Its largest element, at {list(step.element)}", self.equation(step.in_numbers)
+        elif step.in_numbers:
+            yield "With numbers", self.equation(step.in_numbers, lead=_EQUALS)
+        if step.progress and (total := step.total) is not None:
+            yield step.progress, self.equation([numeral(total[step.element])])
 
     def key(self, step: Step) -> list[list[str]]:
         """What the letters in a step's formula stand for."""
@@ -130,15 +129,17 @@ class Content:
     def tensor(self, entry: Entry, steps: list[Step]) -> dict[str, Any]:
         is_drawn = self.is_on_its_box(entry) or entry.role is Role.PARAMETER
         definition = forward_sides(entry)[:-1] if entry.op or entry.symbol else []
-        product = self.product(steps[0]) if steps else None
+        product = next(filter(None, map(self.product, steps)), None)
         return {
-            "name": printable(entry.label), "box": self.box(entry), "shape": entry.shape,
+            "name": printable(entry.label),
+            "box": self.box(entry),
+            "shape": entry.shape,
             "remark": printable(remark(entry).removeprefix(entry.label).strip(", ")),
             "definition": self.equation(definition),
             "value": self.arrays.add(entry.value, is_drawn),
             "grad": None if entry.grad is None else self.arrays.add(entry.grad, is_drawn),
             "product": product,
-        }  # fmt: skip
+        }
 
     def product(self, step: Step) -> dict[str, Any] | None:
         """The factors of a weight's gradient: grad[i, j] is the sum of a[n, i] * b[n, j]."""
