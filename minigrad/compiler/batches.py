@@ -1,0 +1,126 @@
+"""Runs a jitted step over the batches of a data set, with the loop itself in native code."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from minigrad.compiler.jit import jit
+from minigrad.compiler.loans import LOCK, ledger
+from minigrad.compiler.native.arithmetic import convert
+from minigrad.compiler.native.builder import INDEX, Builder, Function
+from minigrad.compiler.native.machine import NativeCalls
+from minigrad.compiler.variant import Variant
+from minigrad.graph import leaf
+
+_SECONDS_PER_STRETCH = 0.05  # then Python gets a turn, for Ctrl-C and the progress bar
+_BYTE = np.dtype(np.uint8)
+# The words of `_BatchLoop.places`; the addresses of the data arrays follow.
+_BATCH, _ORDER, _RESULTS, _DATA = range(4)
+
+
+def run_batches(
+    step: jit,
+    data: Sequence[np.ndarray],
+    order: np.ndarray,
+    batch_size: int,
+    report: Callable[[np.ndarray], None],
+) -> np.ndarray:
+    """Call `step` on each batch of the rows in `order`, and return the numbers that it gives.
+
+    `report` hears the results so far from time to time, between two steps.
+    """
+    order = np.array(order, np.int64)
+    data = [np.ascontiguousarray(array) for array in data]
+    if len(order) and not 0 <= order.min() <= order.max() < min(map(len, data)):
+        raise IndexError("The order of rows names a row that the data does not have.")
+    results = np.empty(-(-len(order) // batch_size))
+    done, full_batches = 0, len(order) // batch_size
+    while done < len(results):
+        # Each stretch begins with an ordinary call, which checks all the guards.
+        rows = order[done * batch_size : (done + 1) * batch_size]
+        batch = [leaf(array.take(rows, axis=0)) for array in data]
+        with LOCK:
+            ledger.undisturbed = None  # so that only this very call can vouch for a variant
+        results[done] = step(*batch).item()
+        done += 1
+        with LOCK:
+            variant = step.variant_that_just_ran() if done < full_batches else None
+            if variant and _can_loop(variant) and np.isfinite(results[done - 1]):
+                variant.batch_loop = variant.batch_loop or _BatchLoop(variant)
+                done = variant.batch_loop.run(data, order, results, done, full_batches)
+        report(results[:done])
+    return results
+
+
+def _can_loop(variant: Variant) -> bool:
+    executable = variant.executable
+    return executable.native is not None and executable.results[0].dtype.char in "fd"
+
+
+class _BatchLoop:
+    """A variant's kernels, between one that fetches a batch and one that notes the result."""
+
+    def __init__(self, variant: Variant) -> None:
+        assert variant.executable.native is not None
+        self._inputs = [variant.buffers[var] for var in variant.trace.arguments.values()]
+        self._places = np.zeros(_DATA + len(self._inputs), np.int64)
+        result = variant.executable.results[0]
+        self._calls = NativeCalls(
+            [
+                (_fetch_batch(self._inputs), [self._places, *self._inputs]),
+                *variant.executable.native.calls,
+                (_note_result(result.dtype), [self._places, result]),
+            ]
+        )
+        self._stretch = 2
+
+    def run(
+        self, data: list[np.ndarray], order: np.ndarray, results: np.ndarray, start: int, end: int
+    ) -> int:
+        """Run some batches from `start` on, and return the number of the next one."""
+        assert [(x.shape[1:], x.dtype) for x in data] == [
+            (x.shape[1:], x.dtype) for x in self._inputs
+        ]
+        assert end * len(self._inputs[0]) <= len(order) and end <= len(results)
+        self._places[:] = start, *(array.ctypes.data for array in (order, results, *data))
+        began, count = time.perf_counter(), min(self._stretch, end - start)
+        self._calls.repeat(count)  # after a failed check, the next ordinary call says why
+        pace = count / max(time.perf_counter() - began, 1e-6)
+        self._stretch = max(1, int(pace * _SECONDS_PER_STRETCH))
+        return int(self._places[_BATCH])
+
+
+def _fetch_batch(inputs: list[np.ndarray]) -> Function:
+    code = Builder()
+    places, batch_size = code.argument(0), len(inputs[0])
+    first = code.load(places, INDEX) * batch_size
+    order = code.offset(
+        code.ref(f"load ptr, ptr {code.offset(places, INDEX, _ORDER)}"), INDEX, first
+    )
+    for number, array in enumerate(inputs):
+        source = code.ref(f"load ptr, ptr {code.offset(places, INDEX, _DATA + number)}")
+        target, row_bytes = code.argument(1 + number), array[0].nbytes
+        with code.loop(batch_size) as i:
+            row = code.load(code.offset(order, INDEX, i), INDEX)
+            ends = (
+                code.offset(target, _BYTE, i * row_bytes),
+                code.offset(source, _BYTE, row * row_bytes),
+            )
+            arguments = [*(f"ptr {end}" for end in ends), f"i64 {row_bytes}", "i1 false"]
+            code.do(code.call("llvm.memcpy.p0.p0.i64", "void", arguments))
+    return code.finish()
+
+
+def _note_result(dtype: np.dtype) -> Function:
+    code = Builder()
+    places, double = code.argument(0), np.dtype(float)
+    batch = code.load(places, INDEX)
+    results = code.ref(f"load ptr, ptr {code.offset(places, INDEX, _RESULTS)}")
+    result = convert(code.load(code.argument(1), dtype), double)
+    code.store(code.offset(results, double, batch), result)
+    code.store(places, batch + 1)
+    code.return_unless((result.intrinsic("fabs") < np.inf).ref, "1")  # stop where it diverged
+    return code.finish()

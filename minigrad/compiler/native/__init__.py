@@ -1,0 +1,1 @@
+"""Loop nests as LLVM IR, and that IR as machine code."""

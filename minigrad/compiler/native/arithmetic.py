@@ -1,0 +1,86 @@
+"""NumPy's elementwise ops on vectors. NaN and infinities behave as they do there."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from minigrad.compiler.native import transcendental
+from minigrad.compiler.native.builder import BOOL, Vec
+
+
+def _extreme(relation: str, a: Vec, b: Vec) -> Vec:
+    takes_a = a.compare(relation, b)
+    return (takes_a | a.compare("ne", a) if a.dtype.kind == "f" else takes_a).select(a, b)
+
+
+def _negative(x: Vec) -> Vec:
+    return x.code.value(f"fneg {x}", x.dtype, x.lanes) if x.dtype.kind == "f" else x.like(0) - x
+
+
+def _absolute(x: Vec) -> Vec:
+    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(_negative(x), x)
+
+
+def _comparison(relation: str) -> Callable[[Vec, Vec], Vec]:
+    return lambda a, b: a.compare(relation, b)
+
+
+def _intrinsic(name: str) -> Callable[..., Vec]:
+    return lambda x, *others: x.intrinsic(name, *others)
+
+
+# name: (the kinds of result dtype that it serves, how to emit it)
+_OPS: dict[str, tuple[str, Callable[..., Vec]]] = {
+    "add": ("biuf", operator.add),
+    "subtract": ("iuf", operator.sub),
+    "multiply": ("biuf", operator.mul),
+    "divide": ("f", operator.truediv),
+    "negative": ("if", _negative),
+    "abs": ("if", _absolute),
+    "sign": ("if", lambda x: (x > 0).select(1, (x < 0).select(-1, x))),
+    "maximum": ("biuf", partial(_extreme, "gt")),
+    "minimum": ("biuf", partial(_extreme, "lt")),
+    "where": ("biuf", Vec.select),
+    "bitwise_and": ("biu", operator.and_),
+    "bitwise_or": ("biu", operator.or_),
+    "bitwise_xor": ("biu", lambda a, b: a.binary("", "xor", b)),
+    "invert": ("bi", lambda x: x.binary("", "xor", -1)),
+    "equal": ("b", _comparison("eq")),
+    "not_equal": ("b", _comparison("ne")),
+    "less": ("b", _comparison("lt")),
+    "less_equal": ("b", _comparison("le")),
+    "greater": ("b", _comparison("gt")),
+    "greater_equal": ("b", _comparison("ge")),
+    "power": ("f", _intrinsic("pow")),
+    **{name: ("f", _intrinsic(name)) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    **{name: ("f", getattr(transcendental, name)) for name in ("exp", "log", "log1p", "tanh")},
+}
+NATIVE_OPS = {name: kinds for name, (kinds, _) in _OPS.items()}
+
+
+def emit(op: str, dtype: np.dtype, *args: Vec) -> Vec:
+    return convert(args[0], dtype) if op == "cast" else _OPS[op][1](*args)
+
+
+def convert(x: Vec, dtype: np.dtype) -> Vec:
+    """`astype`."""
+    if dtype == x.dtype:
+        return x
+    if dtype == BOOL:
+        return x.compare("ne", 0)
+    is_wider, is_signed = dtype.itemsize > x.dtype.itemsize, x.dtype.kind == "i"
+    if x.dtype.kind == "f":
+        if dtype.kind == "f":
+            return x.convert("fpext" if is_wider else "fptrunc", dtype)
+        # LLVM leaves NaN and overflow undefined, and a position made of that could pass its check.
+        whole = np.dtype(np.int32 if dtype.itemsize < 4 or dtype == np.int32 else np.int64)
+        lowest = np.iinfo(whole).min
+        fits = x.intrinsic("fabs") < -float(lowest)
+        return convert(fits.select(x.convert("fptosi", whole), lowest), dtype)
+    if dtype.kind == "f":
+        return x.convert("sitofp" if is_signed else "uitofp", dtype)
+    if is_wider or x.dtype == BOOL:
+        return x.convert("sext" if is_signed else "zext", dtype)
+    return x.convert("trunc" if dtype.itemsize < x.dtype.itemsize else "bitcast", dtype)

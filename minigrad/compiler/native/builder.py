@@ -1,0 +1,218 @@
+"""Writes LLVM IR as text, which is many times faster than building it from objects."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+
+
+def type_of(dtype: np.dtype, lanes: int = 1) -> str:
+    scalar = {"f": "float", "d": "double", "?": "i1"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def suffix_of(dtype: np.dtype, lanes: int) -> str:
+    """A type as the names of intrinsics spell it."""
+    return f"v{lanes}" * (lanes > 1) + f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+
+
+@dataclass(frozen=True, slots=True)
+class Vec:
+    """A scalar or vector in a register. Operators on it emit instructions."""
+
+    code: Builder
+    ref: str
+    dtype: np.dtype
+    lanes: int
+
+    @property
+    def type(self) -> str:
+        return type_of(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.ref}"
+
+    def like(self, other: Any) -> Vec:
+        """`other`, which may be a Python number, in this type."""
+        return (
+            other if isinstance(other, Vec) else self.code.constant(other, self.dtype, self.lanes)
+        )
+
+    def binary(self, for_floats: str, for_integers: str, other: Any, dtype: Any = None) -> Vec:
+        instruction = for_floats if self.dtype.kind == "f" else for_integers
+        text = f"{instruction} {self}, {self.like(other).ref}"
+        return self.code.value(text, dtype or self.dtype, self.lanes)
+
+    def compare(self, relation: str, other: Any) -> Vec:
+        """Like NumPy's comparisons, only "ne" holds for NaN."""
+        signed = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
+        ordered = "u" if relation == "ne" else "o"
+        return self.binary(f"fcmp {ordered}{relation}", f"icmp {signed}{relation}", other, BOOL)
+
+    def select(self, a: Any, b: Any) -> Vec:
+        """`a` where this is true, and `b` elsewhere."""
+        a, b = (a, a.like(b)) if isinstance(a, Vec) else (b.like(a), b)
+        return self.code.value(f"select {self}, {a}, {b}", a.dtype, a.lanes)
+
+    def convert(self, instruction: str, dtype: Any) -> Vec:
+        text = f"{instruction} {self} to {type_of(np.dtype(dtype), self.lanes)}"
+        return self.code.value(text, np.dtype(dtype), self.lanes)
+
+    def intrinsic(self, name: str, *others: Any) -> Vec:
+        arguments = [str(self), *(str(self.like(other)) for other in others)]
+        call = self.code.call(
+            f"llvm.{name}.{suffix_of(self.dtype, self.lanes)}", self.type, arguments
+        )
+        return self.code.value(call, self.dtype, self.lanes)
+
+    def shuffle(self, picks: Sequence[int], other: Vec | None = None) -> Vec:
+        """Lane i of the result is lane picks[i] of this vector followed by `other`."""
+        if len(picks) == 1:
+            return self.lane(picks[0])
+        mask = ", ".join(f"i32 {pick}" for pick in picks)
+        text = f"shufflevector {self}, {other or self.like(0)}, <{len(picks)} x i32> <{mask}>"
+        return self.code.value(text, self.dtype, len(picks))
+
+    def lane(self, lane: int) -> Vec:
+        if self.lanes == 1:
+            return self
+        return self.code.value(f"extractelement {self}, i32 {lane}", self.dtype, 1)
+
+    def with_lane(self, lane: int, scalar: Vec) -> Vec:
+        return self.code.value(
+            f"insertelement {self}, {scalar}, i32 {lane}", self.dtype, self.lanes
+        )
+
+    def splat(self, lanes: int) -> Vec:
+        """A scalar in every lane. A vector stays as it is."""
+        if self.lanes == lanes:
+            return self
+        if not self.ref.startswith("%"):
+            return Vec(self.code, f"splat ({self})", self.dtype, lanes)
+        first = Vec(self.code, "poison", self.dtype, lanes).with_lane(0, self)
+        text = f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer"
+        return self.code.value(text, self.dtype, lanes)
+
+    def __add__(self, other: Any) -> Vec:
+        return self.binary("fadd", "or" if self.dtype == BOOL else "add", other)
+
+    def __sub__(self, other: Any) -> Vec:
+        return self.binary("fsub", "sub", other)
+
+    def __mul__(self, other: Any) -> Vec:
+        return self.binary("fmul", "mul", other)
+
+    def __truediv__(self, other: Any) -> Vec:
+        return self.binary("fdiv", "", other)
+
+    def __and__(self, other: Any) -> Vec:
+        return self.binary("", "and", other)
+
+    def __or__(self, other: Any) -> Vec:
+        return self.binary("", "or", other)
+
+    def __lt__(self, other: Any) -> Vec:
+        return self.compare("lt", other)
+
+    def __gt__(self, other: Any) -> Vec:
+        return self.compare("gt", other)
+
+
+@dataclass(frozen=True)
+class Function:
+    """The body of `i32 (ptr %arguments)`, which returns 0 if all went well."""
+
+    body: str
+    declarations: frozenset[str]
+
+
+class Builder:
+    """The text of one function."""
+
+    def __init__(self) -> None:
+        self._variables: list[str] = []
+        self._lines: list[str] = []
+        self._declarations: set[str] = set()
+        self._count = 0
+
+    def finish(self) -> Function:
+        lines = [*self._variables, *self._lines, "ret i32 0"]
+        body = "\n".join(line if line.endswith(":") else f"  {line}" for line in lines)
+        return Function(body, frozenset(self._declarations))
+
+    def _name(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def ref(self, instruction: str) -> str:
+        name = self._name("%v")
+        self._lines.append(f"{name} = {instruction}")
+        return name
+
+    def value(self, instruction: str, dtype: np.dtype, lanes: int = 1) -> Vec:
+        return Vec(self, self.ref(instruction), dtype, lanes)
+
+    def constant(self, number: Any, dtype: np.dtype, lanes: int = 1) -> Vec:
+        if dtype.kind == "f":  # LLVM reads every float as the bits of a double
+            text = "0x" + struct.pack(">d", dtype.type(number)).hex()
+        else:
+            text = str(bool(number)).lower() if dtype == BOOL else str(int(number))
+        return Vec(self, text, dtype, 1).splat(lanes)
+
+    def call(self, function: str, result: str, arguments: Sequence[str]) -> str:
+        """The instruction that calls an intrinsic or a C function."""
+        types = [a[: a.index(">") + 1] if a.startswith("<") else a.split()[0] for a in arguments]
+        self._declarations.add(f"declare {result} @{function}({', '.join(types)})")
+        return f"call {result} @{function}({', '.join(arguments)})"
+
+    def argument(self, position: int, type: str = "ptr") -> str:
+        """One of the 64-bit words that `%arguments` points to."""
+        return self.ref(f"load {type}, ptr {self.offset('%arguments', INDEX, position)}")
+
+    def offset(self, pointer: str, dtype: np.dtype, elements: int | Vec) -> str:
+        if isinstance(elements, int) and elements == 0:
+            return pointer
+        index = elements if isinstance(elements, Vec) else f"i64 {elements}"
+        return self.ref(f"getelementptr i{8 * dtype.itemsize}, ptr {pointer}, {index}")
+
+    def load(self, pointer: str, dtype: np.dtype, lanes: int = 1) -> Vec:
+        text = f"load {type_of(dtype, lanes)}, ptr {pointer}, align {dtype.itemsize}"
+        return self.value(text, dtype, lanes)
+
+    def store(self, pointer: str, value: Vec) -> None:
+        self.do(f"store {value}, ptr {pointer}, align {value.dtype.itemsize}")
+
+    def variable(self, first: Vec) -> str:
+        """A pointer to a value that changes in a loop. LLVM moves it into a register."""
+        name = self._name("%variable")
+        self._variables.append(f"{name} = alloca {first.type}")
+        self.store(name, first)
+        return name
+
+    def return_unless(self, condition: str, status: str) -> None:
+        stop, go_on = self._name("stop"), self._name("next")
+        self.do(f"br i1 {condition}, label %{go_on}, label %{stop}")
+        self._lines += [f"{stop}:", f"ret i32 {status}", f"{go_on}:"]
+
+    @contextmanager
+    def loop(self, count: int | str) -> Iterator[Vec]:
+        """Repeat the block `count` times, which is at least once."""
+        counter = self.variable(self.constant(0, INDEX))
+        top, end = self._name("loop"), self._name("done")
+        self._lines += [f"br label %{top}", f"{top}:"]
+        index = self.load(counter, INDEX)
+        yield index
+        following = index + 1
+        self.store(counter, following)
+        more = self.ref(f"icmp ne {following}, {count}")
+        self._lines += [f"br i1 {more}, label %{top}, label %{end}", f"{end}:"]

@@ -1,0 +1,143 @@
+"""Turns functions into machine code, and runs a list of them in one foreign call."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from llvmlite import binding as llvm
+
+from minigrad.compiler.native.builder import INDEX, Builder, Function
+from minigrad.compiler.native.target import host
+
+# A function, and its arguments: arrays (by address), Python callables and integers.
+Call = tuple[Function, Sequence[Any]]
+
+
+class MachineCode:
+    """Some functions, compiled together. The code is freed with this object."""
+
+    def __init__(self, functions: Sequence[Function]) -> None:
+        target = host()
+        for name in ("PyObject_CallNoArgs", "Py_DecRef"):
+            llvm.add_symbol(
+                name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+            )
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+            target.cpu, target.features, opt=1, jit=True
+        )
+        context = llvm.create_context()  # the global one would keep every constant for ever
+        module = llvm.parse_assembly(module_text(functions), context)
+        _move_variables_to_registers(module, machine)
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        self.addresses = {
+            function: engine.get_function_address(f"kernel{number}")
+            for number, function in enumerate(functions)
+        }
+        weakref.finalize(self, _free, engine, context).atexit = False
+
+
+def _move_variables_to_registers(module: Any, machine: Any) -> None:
+    # The only pass that we need: the IR comes vectorised and unrolled.
+    with llvm.create_pipeline_tuning_options(speed_level=0) as options:
+        with llvm.create_pass_builder(machine, options) as builder:
+            with llvm.create_new_module_pass_manager() as passes:
+                passes.add_sroa_pass()
+                passes.run(module, builder)
+
+
+def _free(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
+
+
+def module_text(functions: Iterable[Function]) -> str:
+    parts, declarations = [], set[str]()
+    for number, function in enumerate(functions):
+        parts.append(f"define i32 @kernel{number}(ptr %arguments) nounwind {{\n{function.body}\n}}")
+        declarations |= function.declarations
+    return "\n\n".join([*parts, "\n".join(sorted(declarations))])
+
+
+# Programs share equal functions, for as long as any of them is alive.
+_compiled: weakref.WeakValueDictionary[Function, MachineCode] = weakref.WeakValueDictionary()
+
+
+class NativeCalls:
+    """A table of calls. `run()` makes them in order, and stops at the first that fails.
+
+    It returns True after a failed check, and raises what a Python callable raised.
+    """
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        self.calls = calls  # keeps the arrays and callables alive
+        self.functions = list(dict.fromkeys([_driver(), *(function for function, _ in calls)]))
+        self._code = {function: _compiled.get(function) for function in self.functions}
+        if missing := [function for function, code in self._code.items() if code is None]:
+            new = dict.fromkeys(missing, MachineCode(missing))
+            self._code.update(new)
+            _compiled.update(new)
+        addresses = {f: code.addresses[f] for f, code in self._code.items() if code}
+
+        # repetitions, number of calls, then for each: function, number of arguments, arguments
+        words = [1, len(calls)]
+        for function, arguments in calls:
+            words += [addresses[function], len(arguments), *map(_word, arguments)]
+        self._table = np.array(words, np.uint64)
+        # PYFUNCTYPE keeps the GIL, and raises the exception that a callable left behind.
+        driver = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(addresses[_driver()])
+        table = ctypes.c_void_p(self._table.ctypes.data)
+        self.run: Callable[[], int] = partial(driver, table) if calls else int
+
+    def repeat(self, times: int) -> int:
+        """Make all calls, `times` over."""
+        self._table[0] = times
+        try:
+            return self.run() if times else 0
+        finally:
+            self._table[0] = 1
+
+
+def _word(argument: Any) -> int:
+    if isinstance(argument, np.ndarray):
+        return argument.ctypes.data
+    return id(argument) if callable(argument) else argument
+
+
+@cache
+def _driver() -> Function:
+    code = Builder()
+    repetitions, count = code.argument(0, "i64"), code.argument(1, "i64")
+    with code.loop(repetitions):
+        cursor = code.variable(code.constant(2, INDEX))
+        with code.loop(count):
+            position = code.load(cursor, INDEX)
+            entry = code.offset("%arguments", INDEX, position)
+            function = code.ref(f"load ptr, ptr {entry}")
+            code.store(cursor, position + code.load(code.offset(entry, INDEX, 1), INDEX) + 2)
+            status = code.ref(f"call i32 {function}(ptr {code.offset(entry, INDEX, 2)})")
+            code.return_unless(code.ref(f"icmp eq i32 {status}, 0"), "1")
+    return code.finish()
+
+
+@cache
+def check_function() -> Function:
+    """Fails unless the byte at its argument is set."""
+    code = Builder()
+    code.return_unless(code.load(code.argument(0), np.dtype(np.uint8)).compare("ne", 0).ref, "1")
+    return code.finish()
+
+
+@cache
+def python_function() -> Function:
+    """Calls its argument, and fails if that raises."""
+    code = Builder()
+    result = code.ref(code.call("PyObject_CallNoArgs", "ptr", [f"ptr {code.argument(0)}"]))
+    code.return_unless(code.ref(f"icmp ne ptr {result}, null"), "1")
+    code.do(code.call("Py_DecRef", "void", [f"ptr {result}"]))
+    return code.finish()

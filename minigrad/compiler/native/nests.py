@@ -1,0 +1,249 @@
+"""Emits a loop nest. Maps, reductions and matrix products are all this one thing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from minigrad.compiler.kernels import Expr, Nest, View
+from minigrad.compiler.native import access, arithmetic
+from minigrad.compiler.native.builder import INDEX, Builder, Function, Vec
+from minigrad.compiler.native.schedule import Loop, schedule, transposition_of
+
+Pointers = dict[View, str]
+Chunk = tuple[int, int]  # where it starts within an unrolled step, and how many lanes it fills
+Point = tuple[Chunk, ...]  # a chunk of each loop: one register's worth of the nest
+
+_LONGEST_FLOAT32_SUM = 32  # per lane. Longer sums are kept in float64, or rounding would pile up.
+
+
+def emit_nest(nest: Nest) -> tuple[Function, list[View]]:
+    """The function, and the views whose addresses are its arguments."""
+    views = list(dict.fromkeys([*nest.reads, *nest.writes]))
+    code = Builder()
+    pointers = {view: code.argument(position) for position, view in enumerate(views)}
+    target, expr = nest.stores[0]
+    is_copy = len(views) == 2 and len(nest.stores) == 1 and expr.op == "load" and not nest.folded
+    if is_copy and expr.source.elements == target.elements and (blocks := transposition_of(*views)):
+        _transpose(code, *blocks, pointers)
+    else:
+        _Emitter(code, nest, schedule(nest, views), pointers).kept_loops(pointers, ())
+    return code.finish(), views
+
+
+def _steps(code: Builder, loop: Loop, pointers: Pointers) -> Iterator[tuple[Pointers, list[Chunk]]]:
+    """Yield once inside the emitted loop, and once more for what is left over."""
+    step = loop.lanes * loop.unroll
+    whole, rest = divmod(loop.length, step)
+
+    def chunks(length: int) -> list[Chunk]:
+        return [(start, min(loop.lanes, length - start)) for start in range(0, length, loop.lanes)]
+
+    if whole == 1:
+        yield pointers, chunks(step)
+    elif whole:
+        with code.loop(whole) as index:
+            yield _advanced(code, loop, pointers, index * step), chunks(step)
+    if rest:
+        yield _advanced(code, loop, pointers, whole * step), chunks(rest)
+
+
+def _advanced(code: Builder, loop: Loop, pointers: Pointers, by: int | Vec) -> Pointers:
+    return {
+        view: code.offset(pointer, view.dtype, by * loop.strides[view])
+        if loop.strides[view]
+        else pointer
+        for view, pointer in pointers.items()
+    }
+
+
+class _Emitter:
+    def __init__(self, code: Builder, nest: Nest, loops: list[Loop], pointers: Pointers) -> None:
+        self.code, self.nest, self.loops = code, nest, loops
+        self.kept = sum(not loop.is_folded for loop in loops)
+        self.vector = next((i for i, loop in enumerate(loops) if loop.lanes > 1), None)
+        self.forwarded: dict[Expr, Expr] = {}  # loads of what this nest has just computed
+        self.depends_on: dict[Expr, tuple[int, ...]] = {}  # the loops along which it changes
+        stored: dict[View, Expr] = {}
+        for view, expr in nest.stores:
+            self._study(expr, stored)
+            stored[view] = expr
+
+        # What is the same everywhere, such as a learning rate, is computed before the loops.
+        self.pointers = pointers
+        self.values: dict[tuple[Expr, Point], Vec] = {}
+        for expr, loops_used in self.depends_on.items():
+            if not loops_used:
+                self.evaluate(expr, ((0, 1),) * len(loops))
+        self.invariants = self.values
+
+    def _study(self, expr: Expr, stored: dict[View, Expr]) -> tuple[int, ...]:
+        if expr not in self.depends_on:
+            if expr.op == "load" and expr.source in stored:
+                self.forwarded[expr] = stored[expr.source]
+                used = set(self.depends_on[stored[expr.source]])
+            elif expr.op == "load":
+                moving = [any(map(loop.strides.get, expr.loads())) for loop in self.loops]
+                used = {i for i, moves in enumerate(moving) if moves}
+            else:
+                used = {i for arg in expr.args for i in self._study(arg, stored)}
+            self.depends_on[expr] = tuple(sorted(used))
+        return self.depends_on[expr]
+
+    def kept_loops(self, pointers: Pointers, tile: tuple[list[Chunk], ...]) -> None:
+        if len(tile) < self.kept:
+            for inner, chunks in _steps(self.code, self.loops[len(tile)], pointers):
+                self.kept_loops(inner, (*tile, chunks))
+        elif self.kept < len(self.loops):
+            self._fold(pointers, tile)
+        else:
+            self.pointers, self.values = pointers, dict(self.invariants)
+            for point in itertools.product(*tile):
+                values = [self.evaluate(expr, point) for _, expr in self.nest.stores]
+                for (view, _), value in zip(self.nest.stores, values, strict=True):
+                    if view in pointers:
+                        self._store(view, point, value)
+
+    def _fold(self, pointers: Pointers, tile: tuple[list[Chunk], ...]) -> None:
+        code, (target, expr), folded = self.code, self.nest.stores[0], self.loops[self.kept :]
+        terms = math.prod(loop.vectors / loop.unroll for loop in folded)
+        is_long = self.nest.fold == "add" and terms > _LONGEST_FLOAT32_SUM
+        widen = is_long and expr.dtype == np.float32 and self.nest.vector_axis is None
+        dtype = np.dtype(float) if widen else expr.dtype
+        copies = math.prod(loop.unroll for loop in folded)
+        sums = {}
+        for point in itertools.product(*tile):
+            start = code.constant(_identity(self.nest.fold, dtype), dtype, self._lanes(point))
+            sums[point] = start, [code.variable(start) for _ in range(copies)]
+        self._folded_loops(pointers, (), sums)
+
+        self.pointers = pointers
+        for point, (start, variables) in sums.items():
+            total = reduce(self._combine, [code.load(v, dtype, start.lanes) for v in variables])
+            while total.lanes > 1 and self.vector is not None and self.vector >= self.kept:
+                half = total.lanes // 2
+                total = self._combine(
+                    total.shuffle(range(half)), total.shuffle(range(half, 2 * half))
+                )
+            whole_point = (*point, *((0, 1),) * len(folded))
+            self._store(target, whole_point, arithmetic.convert(total, expr.dtype))
+
+    def _folded_loops(
+        self,
+        pointers: Pointers,
+        tile: tuple[list[Chunk], ...],
+        sums: dict[Point, tuple[Vec, list[str]]],
+    ) -> None:
+        if self.kept + len(tile) < len(self.loops):
+            for inner, chunks in _steps(self.code, self.loops[self.kept + len(tile)], pointers):
+                self._folded_loops(inner, (*tile, chunks), sums)
+            return
+        self.pointers, self.values = pointers, dict(self.invariants)
+        for copy, inner_point in enumerate(itertools.product(*tile)):
+            for point, (start, variables) in sums.items():
+                total = self.code.load(variables[copy], start.dtype, start.lanes)
+                self.code.store(variables[copy], self._added(total, start, point + inner_point))
+
+    def _added(self, total: Vec, start: Vec, point: Point) -> Vec:
+        expr, lanes = self.nest.stores[0][1], total.lanes
+        if self.nest.vector_axis is not None:
+            a, b = (self.evaluate(arg, point).splat(lanes) for arg in expr.args)
+            result = a.intrinsic("fmuladd", b, total)
+        else:
+            term = arithmetic.convert(self.evaluate(expr, point), total.dtype)
+            result = self._combine(total, term.splat(lanes))
+        if self.vector is not None and self.vector >= self.kept and self._count(point) < lanes:
+            return access.lane_mask(self.code, self._count(point), lanes).select(result, total)
+        return result
+
+    def _combine(self, a: Vec, b: Vec) -> Vec:
+        return arithmetic.emit(self.nest.fold, a.dtype, a, b)
+
+    def evaluate(self, expr: Expr, point: Point) -> Vec:
+        """A vector, or a scalar if `expr` is the same in all lanes."""
+        expr = self.forwarded.get(expr, expr)
+        key = expr, tuple([point[i] for i in self.depends_on[expr]])
+        if key not in self.values:
+            self.values[key] = self._computed(expr, point)
+        return self.values[key]
+
+    def _computed(self, expr: Expr, point: Point) -> Vec:
+        if expr in self.forwarded:
+            return self.evaluate(expr, point)
+        if expr.op == "constant":
+            return self.code.constant(expr.source, expr.dtype)
+        if expr.op == "load":
+            address, stride = self._address(expr.source, point)
+            count, lanes = (self._count(point), self._lanes(point)) if stride else (1, 1)
+            return access.load(self.code, address, expr.dtype, stride, count, lanes)
+        args = [self.evaluate(arg, point) for arg in expr.args]
+        lanes = max(arg.lanes for arg in args)
+        return arithmetic.emit(expr.op, expr.dtype, *(arg.splat(lanes) for arg in args))
+
+    def _store(self, view: View, point: Point, value: Vec) -> None:
+        address, stride = self._address(view, point)
+        if stride:
+            access.store(
+                self.code, address, value.splat(self._lanes(point)), stride, self._count(point)
+            )
+        else:
+            access.store(self.code, address, value, 1, 1)
+
+    def _address(self, view: View, point: Point) -> tuple[str, int]:
+        """Where the first lane lies, and the stride from lane to lane."""
+        pairs = zip(self.loops, point, strict=True)
+        elements = sum([start * loop.strides[view] for loop, (start, _) in pairs])
+        address = self.code.offset(self.pointers[view], view.dtype, elements)
+        if view.shift:
+            shift = self.code.load(self._address(view.shift, point)[0], INDEX)
+            address = self.code.offset(address, view.dtype, shift)
+        return address, 0 if self.vector is None else self.loops[self.vector].strides[view]
+
+    def _count(self, point: Point) -> int:
+        return 1 if self.vector is None else point[self.vector][1]
+
+    def _lanes(self, point: Point) -> int:
+        """The width of the register: a power of two, though not all lanes may be in use."""
+        if self.vector is not None and self.vector >= self.kept:
+            return self.loops[self.vector].lanes
+        return 1 << (self._count(point) - 1).bit_length()
+
+
+def _identity(fold: str, dtype: np.dtype) -> float:
+    if fold == "add":
+        return 0
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if fold == "minimum" else np.iinfo(dtype).min
+    lowest, highest = (-math.inf, math.inf) if dtype.kind == "f" else (False, True)
+    return highest if fold == "minimum" else lowest
+
+
+def _transpose(
+    code: Builder, loops: list[Loop], side: int, pointers: Pointers, depth: int = 0
+) -> None:
+    """Copy in square blocks. The last block of a loop moves back to overlap the one before."""
+    if depth < len(loops):
+        loop = loops[depth]
+        step = side if depth >= len(loops) - 2 else 1
+        with code.loop(math.ceil(loop.length / step)) as index:
+            start, last = index * step, loop.length - step
+            start = (start > last).select(last, start) if loop.length % step else start
+            _transpose(code, loops, side, _advanced(code, loop, pointers, start), depth + 1)
+        return
+    (source, origin), (target, destination) = pointers.items()
+    across, along = loops[-2:]
+    dtype = source.dtype
+    rows = [
+        code.load(code.offset(origin, dtype, i * along.strides[source]), dtype, side)
+        for i in range(side)
+    ]
+    half = side // 2
+    zips = [[pick for i in range(k, k + half) for pick in (i, i + side)] for k in (0, half)]
+    for _ in range(side.bit_length() - 1):  # log2(side) perfect shuffles make a transposition
+        rows = [rows[i].shuffle(picks, rows[i + half]) for i in range(half) for picks in zips]
+    for i, row in enumerate(rows):
+        code.store(code.offset(destination, dtype, i * across.strides[target]), row)

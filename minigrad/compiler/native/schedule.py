@@ -1,0 +1,143 @@
+"""Decides how a nest runs: the order of its loops, which one is a vector, and what is unrolled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from minigrad.compiler.kernels import Nest, View
+from minigrad.compiler.native.access import LONGEST_SHUFFLED_STRIDE
+from minigrad.compiler.native.target import host
+
+_ACCUMULATORS = 4  # independent sums that it takes to hide the latency of an addition
+
+
+@dataclass(eq=False)
+class Loop:
+    length: int
+    strides: dict[View, int]
+    axes: list[int]
+    is_folded: bool = False
+    lanes: int = 1
+    unroll: int = 1
+
+    @property
+    def vectors(self) -> int:
+        return math.ceil(self.length / self.lanes)
+
+
+def merged_axes(
+    views: Sequence[View], order: Iterable[int]
+) -> list[tuple[list[int], int, tuple[int, ...]]]:
+    """(axes, length, stride in each view) per loop. Axes that all views walk as one become one."""
+    merged: list[tuple[list[int], int, tuple[int, ...]]] = []
+    for axis in order:
+        n, strides = views[0].shape[axis], tuple(view.strides[axis] for view in views)
+        if n == 1:
+            continue
+        if merged and merged[-1][2] == tuple(stride * n for stride in strides):
+            axes, length, _ = merged.pop()
+            merged.append(([*axes, axis], length * n, strides))
+        else:
+            merged.append(([axis], n, strides))
+    return merged
+
+
+def _loops(views: Sequence[View], order: Iterable[int], is_folded: bool = False) -> list[Loop]:
+    return [
+        Loop(length, dict(zip(views, strides, strict=True)), axes, is_folded)
+        for axes, length, strides in merged_axes(views, order)
+    ]
+
+
+def transposition_of(source: View, target: View) -> tuple[list[Loop], int] | None:
+    """If copying is a transposition worth doing in square blocks: its loops, and the block's side.
+
+    The last two loops are those along which the source and the target are contiguous.
+    """
+    if source.dtype.kind != "f" or source.strides == target.strides or source.elements < 64:
+        return None
+    loops = _loops([source, target], [axis for axis in target.order() if source.strides[axis]])
+    across, along = (
+        next((loop for loop in loops if loop.strides[view] == 1), None) for view in (source, target)
+    )
+    if across is None or along is None or across is along:
+        return None
+    side = min(host().lanes(source.dtype), 1 << min(across.length, along.length).bit_length() - 1)
+    if side < 4 and side < host().lanes(source.dtype):
+        return None
+    return [*(loop for loop in loops if loop not in (across, along)), across, along], side
+
+
+def schedule(nest: Nest, views: Sequence[View]) -> list[Loop]:
+    """The loops, outermost first. Folded ones come last, so that their sums stay in registers."""
+    target = nest.stores[0][0]
+    leader = max(views, key=lambda view: view.elements) if nest.folded else target
+    loops = _loops(views, [axis for axis in target.order() if axis not in nest.folded])
+    loops += _loops(views, [axis for axis in leader.order() if axis in nest.folded], True)
+    floats = [view.dtype for view in views if view.dtype.kind == "f"]
+    lanes = host().lanes(min(floats, key=lambda dtype: dtype.itemsize, default=target.dtype))
+
+    if nest.vector_axis is not None:
+        vector = next(loop for loop in loops if nest.vector_axis in loop.axes)
+    else:
+        best = min([None, *reversed(loops)], key=lambda loop: _cycles(nest, views, loop, lanes))
+        if best is None:
+            return loops
+        vector = best
+    vector.lanes = min(lanes, 1 << (vector.length - 1).bit_length())
+    if nest.vector_axis is not None:
+        loops = _tiled_product(nest, loops, vector)
+    elif nest.folded and not vector.is_folded and nest.stores[0][1].size < 8:
+        vector.unroll = min(_ACCUMULATORS, vector.vectors)
+
+    innermost = vector if vector.is_folded else loops[-1]
+    spare = _ACCUMULATORS // math.prod(loop.unroll for loop in loops)
+    if innermost.is_folded and spare > 1 and innermost.vectors >= 32:
+        innermost.unroll = spare
+    return loops
+
+
+def _cycles(nest: Nest, views: Sequence[View], vector: Loop | None, lanes: int) -> float:
+    """A rough cost per element, if `vector` runs along the lanes."""
+    work = sum(expr.size for _, expr in nest.stores)
+    if vector is None:
+        return work + len(views)
+    if any(vector.strides[view.shift] for view in views if view.shift):
+        return math.inf  # two lanes might be the same element
+    filled = vector.length / math.ceil(vector.length / lanes)
+    for view, stride in vector.strides.items():
+        shuffled = 0 < stride <= LONGEST_SHUFFLED_STRIDE and view not in nest.writes
+        work += 1 if stride in (0, 1) else 2 * stride if shuffled else 2 * filled
+    across_lanes = 8 / math.prod(nest.shape[axis] for axis in nest.folded) * vector.is_folded
+    return work / filled + across_lanes
+
+
+def _tiled_product(nest: Nest, loops: list[Loop], vector: Loop) -> list[Loop]:
+    """Unroll so that a tile of results stays in registers, and each load serves several."""
+    a, b = nest.stores[0][1].loads()
+    kept = [loop for loop in loops if not loop.is_folded]
+    rows = [loop for loop in kept if not loop.strides[b] and loop is not vector]
+    columns = [loop for loop in kept if not loop.strides[a] and loop not in (*rows, vector)]
+    registers = host().registers
+    if vector.is_folded or vector.strides[a]:
+        width = _unroll(columns, registers // 8)
+        _unroll(rows, registers // 2 // width if width > 1 else 4)
+    else:
+        width = _unroll([vector], registers // 8 if rows else 8)
+        _unroll(rows, min(16, (registers - width - 2) // width))
+    # Rows go innermost: they all reuse the panel of b that is in the cache.
+    return [loop for loop in kept if loop not in rows] + rows + loops[len(kept) :]
+
+
+def _unroll(loops: list[Loop], most: int) -> int:
+    """Unroll the innermost of `loops` up to `most` times in all, and return how many."""
+    total = 1
+    for loop in reversed(loops):
+        room, steps = most // total, loop.vectors
+        divisor = next(n for n in range(room, 0, -1) if steps % n == 0)
+        evenly = math.ceil(steps / math.ceil(steps / room))
+        loop.unroll = divisor if 3 * divisor >= 2 * evenly else evenly  # a divisor leaves no tail
+        total *= loop.unroll
+    return total

@@ -1,0 +1,148 @@
+"""One traced call: its program, and where that program's inputs and outputs belong."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad import leaves
+from minigrad.compiler.capture import Capture
+from minigrad.compiler.guards import Guards, is_value, same_value
+from minigrad.graph import PYTHON_NUMBERS, Node, leaf
+from minigrad.handover import Data
+from minigrad.program import Instruction, Program, Var, without_dead_code
+from minigrad.tensor import Tensor
+from minigrad.transforms.trees import flatten
+
+
+def is_array(thing: Any) -> bool:
+    """Whether `thing` is an array whose numbers a compiled call copies in."""
+    is_numpy = type(thing) is np.ndarray or isinstance(thing, np.generic | np.memmap)
+    return (is_numpy or type(thing) is Data) and thing.dtype.kind in "biuf" and thing.dtype.isnative
+
+
+def stand_ins(capture: Capture, arguments: list[Any]) -> list[Any]:
+    """The arguments as a tape can follow them: arrays and floats become Tensors."""
+    passed = []
+    for argument in arguments:
+        if is_array(argument) or type(argument) is float:
+            argument = leaf(argument) if type(argument) is float else Tensor(argument)
+            capture.add_input(argument)
+        elif isinstance(argument, Node):
+            capture.var(argument)
+        passed.append(argument)
+    return passed
+
+
+@dataclass
+class Result:
+    """One leaf of what the function returns."""
+
+    kind: str  # "fixed", "argument", "number", "scalar", "array", "tensor" or "graph"
+    fixed: Any = None  # the object itself, or the argument's position
+    value: Var | None = None
+    gradient: Var | None = None
+
+
+def result_kind(result: Any) -> str | None:
+    """How the plain call hands a result over, or None if compiled code could not."""
+    if isinstance(result, Node):
+        return "tensor"
+    if is_array(result):
+        return "array" if isinstance(result, np.ndarray) else "scalar"
+    return "number" if type(result) in PYTHON_NUMBERS else "fixed" if is_value(result) else None
+
+
+def as_plain_call_would(result: Any, kind: str | None) -> Any:
+    """Turn a result of a traced call back into what it would have been without stand-ins."""
+    if not isinstance(result, Node) or kind not in ("array", "scalar", "number"):
+        return result
+    array = np.array(result._value)
+    return array if kind == "array" else array[()] if kind == "scalar" else array.item()
+
+
+class Trace:
+    def __init__(
+        self, capture: Capture, passed: list[Any], returned: Any, kinds: list[Any], guards: Guards
+    ) -> None:
+        for tensor in guards.tensors:  # even if only its shape was read
+            capture.var(tensor)
+        results, self.structure = flatten(returned)
+        self.results = [
+            _result(capture, passed, result, kind)
+            for result, kind in zip(results, kinds, strict=True)
+        ]
+        capture.finish()
+        self.settings, self.lines = capture.settings, capture.lines
+        self.ran_backward = capture.ran_backward
+        self.optimizers = leaves.rounds.current.optimizers
+
+        # A tensor that is only read, and only as an argument, may be another one next time.
+        self.arguments: dict[int, Var] = {}
+        data = set()
+        for position, argument in enumerate(passed):
+            state = capture.states.get(argument) if isinstance(argument, Node) else None
+            if state is None and isinstance(argument, Node):
+                self.arguments[position] = capture.var(argument)
+            elif state and state.is_plain_data and argument not in guards.tensors:
+                self.arguments[position] = state.value
+                data.add(state)
+        self.states = [state for state in capture.states.values() if state not in data]
+        for state in self.states:
+            state.value.name = state.value.name or guards.tensors.get(state.tensor)
+
+        outputs = [var for r in self.results for var in (r.value, r.gradient) if var]
+        outputs += [var for s in self.states for var in (s.new_value, s.new_gradient) if var]
+        self.program = without_dead_code(Program(capture.inputs, capture.instructions, outputs))
+        # Two traces in the same situation must be the same.
+        self.situation = [state.summary for state in self.states], capture.assumptions
+
+    def first_difference(self, other: Trace) -> tuple[str, int] | None:
+        """None if both did the same; or else the line where they part, as far as it is known."""
+        ours, theirs = self.program, other.program
+        twin = dict(zip(ours.inputs, theirs.inputs, strict=False))
+
+        def same_var(a: Var, b: Var) -> bool:
+            if a.constant is None or b.constant is None:
+                return twin.get(a) is b
+            return (
+                a.type == b.type
+                and np.asarray(a.constant).tobytes() == np.asarray(b.constant).tobytes()
+            )
+
+        def same_step(a: Instruction, b: Instruction) -> bool:
+            twin[a.out] = b.out
+            heads = [(s.op.forward, repr(s.params), len(s.operands), s.out.type) for s in (a, b)]
+            return heads[0] == heads[1] and all(map(same_var, a.operands, b.operands))
+
+        for a, b in zip(ours.instructions, theirs.instructions, strict=False):
+            if not same_step(a, b):
+                return self.lines.get(a.out, ("", 0))
+        sizes = [(len(p.instructions), len(p.inputs), len(p.outputs)) for p in (ours, theirs)]
+        same_results = self.structure == other.structure and all(
+            a.kind == b.kind and (a.fixed is b.fixed or same_value(a.fixed, b.fixed))
+            for a, b in zip(self.results, other.results, strict=True)
+        )
+        same = (
+            sizes[0] == sizes[1]
+            and same_results
+            and all(map(same_var, ours.outputs, theirs.outputs))
+        )
+        return None if same else ("", 0)
+
+
+def _result(capture: Capture, passed: list[Any], result: Any, kind: str) -> Result:
+    if kind == "fixed":
+        return Result(kind, result)
+    value = capture.var(result)
+    if kind != "tensor":
+        return Result(kind, value=value)
+    if result in capture.states:
+        position = next((i for i, argument in enumerate(passed) if argument is result), None)
+        return Result("fixed", result) if position is None else Result("argument", position)
+    if result._op is None:
+        return Result("tensor", result._requires_grad, value)
+    gradient = None if result._grad is None else capture.var(result._grad)
+    return Result("graph", None, value, gradient)
