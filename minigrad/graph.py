@@ -120,8 +120,8 @@ class Tape:
     def assign(self, leaf: Node, source: Node) -> None:
         """`leaf` is about to take the value of `source`."""
 
-    def touch_grad(self, leaf: Node) -> None:
-        """The gradient of `leaf` is about to be read or replaced."""
+    def touch_grad(self, leaf: Node, replaces: bool = False) -> None:
+        """The gradient of `leaf` is about to be read, or if `replaces`, overwritten unseen."""
 
     def setting(self, settings: dict[str, Any], key: str, value: Value) -> Value:
         """`value` is `settings[key]`, which may differ next time. Return what to compute with."""

@@ -66,7 +66,8 @@ def grads_for(optimizer: object, parameters: list[Any]) -> dict[Any, Value]:
 
 
 def set_grad(leaf: Node, gradient: Value | None) -> None:
-    _status(leaf)
+    for tape in mode.get()[1]:
+        tape.touch_grad(leaf, replaces=True)
     leaf._grad, leaf._grad_status = gradient, FRESH
 
 
