@@ -55,18 +55,22 @@ class ArrayLike(Node):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return getattr(self._value, "shape", ())
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return getattr(self._value, "ndim", 0)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return getattr(self._value, "size", 1)
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the elements."""
         value = self._value
         return np.dtype(type(value)) if type(value) in PYTHON_NUMBERS else value.dtype
 

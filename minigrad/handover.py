@@ -28,6 +28,8 @@ def copy_in(data: Any, dtype: Any) -> Any:
         raise ValueError(
             f"A Tensor needs numbers, in rows of equal length. NumPy says: {error}"
         ) from None
+    if hasattr(data, "filled") and np.ma.is_masked(data):
+        raise TypeError("A Tensor has no mask, and would use the hidden values: call .filled(0).")
     if array.dtype.kind == "O" and all(isinstance(x, int | float) for x in array.flat):
         array = array.astype(float)  # such as a table with both float and bool columns
     if array.dtype.kind not in "biuf":

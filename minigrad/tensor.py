@@ -227,7 +227,7 @@ class Tensor(ArrayLike):
     @property
     def at(self) -> ops.At:
         """`x.at[i].set(v)` and `x.at[i].add(v)` give a copy of x with those elements changed."""
-        return ops.At(self)
+        return ops.At(self, as_tensor)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise handover.refuse_writing_elements()
@@ -235,12 +235,15 @@ class Tensor(ArrayLike):
     # Activations
 
     def relu(self) -> Tensor:
+        """max(x, 0)."""
         return apply(ops.relu, (self,))
 
     def tanh(self) -> Tensor:
+        """The hyperbolic tangent."""
         return apply(ops.tanh, (self,))
 
     def sigmoid(self) -> Tensor:
+        """1 / (1 + exp(-x))."""
         return apply(ops.sigmoid, (self,))
 
 

@@ -92,6 +92,7 @@ for f in named("prod cumprod"):
     case(f, ZEROS[:3])
     case(f, M, 0)
 case(np.cumsum, S)
+case(np.sum, S, -1)
 case(np.argmax, T, keepdims=True)
 case(np.var, T, axis=1, ddof=1)
 case(np.std, T, correction=1)
@@ -355,6 +356,8 @@ def test_a_copy_keeps_its_value():
         (lambda x: np.einsum("ij", x, out=np.empty((2, 3))), TypeError, "out="),
         (lambda x: np.fft.fft(x), TypeError, "np.fft.*custom_op"),
         (lambda x: np.add.reduce(x), TypeError, "np.add.reduce.*custom_op"),
+        (lambda x: x + np.ma.masked_less(M, 0), TypeError, "filled"),
+        (lambda x: x.astype(int) ** -1, ValueError, "negative power"),
         (lambda x: x.sort(), TypeError, "np.sort"),
         (lambda x: np.pad(x, 1, "median"), ValueError, "'reflect'.*median"),
         (lambda x: np.pad(x, -1), ValueError, "negative"),

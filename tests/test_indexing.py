@@ -74,6 +74,29 @@ def test_at_keeps_the_dtype_and_drops_no_fractions():
         mg.Tensor([1, 2]).at[0].set(0.5)
 
 
+def test_at_takes_a_list_of_tensors_and_names_a_wrong_shape():
+    assert mg.grad(lambda x: x.at[:2].set([x[2], 2 * x[2]]).sum())(np.ones(3)).tolist() == [0, 0, 4]
+    with pytest.raises(ValueError, match=r"\(2,\).*\(3,\)"):
+        mg.Tensor(np.ones(3)).at[:2].set([1, 2, 3])
+
+
+def test_random_keys_pick_what_numpy_picks():
+    rng = np.random.default_rng(0)
+    parts = [0, -1, None, ..., slice(None), slice(1, None), [1, 0], [[0], [1]], True, [True, False]]
+    x, valid = numbered((2, 2, 2, 2)), 0
+    for _ in range(1000):
+        key = tuple(parts[i] for i in rng.integers(len(parts), size=rng.integers(1, 6)))
+        try:
+            expected = x[key]
+        except IndexError:
+            with pytest.raises(IndexError):
+                mg.Tensor(x)[key]
+        else:
+            np.testing.assert_array_equal(mg.Tensor(x)[key].numpy(), expected, strict=True)
+            valid += 1
+    assert valid > 500
+
+
 def test_a_key_that_changes_later_does_not_move_the_gradient():
     x, start, positions = mg.Tensor(np.ones(3), requires_grad=True), np.array(2), np.array([0])
     y = x[start:].sum() + x[positions].sum()

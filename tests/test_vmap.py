@@ -1,5 +1,7 @@
 """What `vmap` does beyond single ops, which test_ops.py compares with a loop."""
 
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -131,6 +133,20 @@ def test_a_value_for_each_sample_cannot_be_assigned():
 def test_a_value_for_each_sample_cannot_leave_for_python(f):
     with pytest.raises(TypeError, match="a value for each sample"):
         mg.vmap(f)(A)
+
+
+def test_nothing_is_left_for_the_cycle_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        mg.vmap(mg.hessian(np.linalg.norm))(A)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+def test_errstate_holds_in_the_batch():
+    assert mg.vmap(np.errstate(divide="ignore")(lambda x: 1 / x))(np.zeros(2))[1] == np.inf
 
 
 def test_shared_values_can():

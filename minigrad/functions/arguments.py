@@ -76,6 +76,8 @@ def axes_of(x: Tensor, axis: Axis) -> tuple[int, ...]:
         return tuple(range(x.ndim))
     if type(axis) is int and -x.ndim <= axis < x.ndim:
         return (axis % x.ndim,)
+    if x.ndim == 0 and axis in (0, -1):  # NumPy's reductions let this pass
+        return ()
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 

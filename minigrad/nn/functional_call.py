@@ -61,6 +61,7 @@ def _standing_for(tensor: Tensor, values: list[Tensor]) -> Tensor:
         return Buffer(values[0], tensor.dtype)
     first, *others = values
     stand_in = sum(others, first) / len(values) if others else ops.identity(first)
+    stand_in.name = tensor.name
     stand_in.__class__ = Parameter  # so that `parameters()` finds it during the call
     return stand_in
 

@@ -46,6 +46,7 @@ def _exponent_rule(g: Value, out: Value, x: Value, n: Value) -> Value:
 
 
 power = elementwise("power", operator.pow, _base_rule, _exponent_rule)
+power.advice += " For a negative power of integers, convert them with .astype(float)."
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:

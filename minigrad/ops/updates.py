@@ -1,11 +1,12 @@
 """`x.at[key].set(v)` and `.add(v)`: item assignment that leaves x as it is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from minigrad.graph import Node, Value, apply
+from minigrad.graph import Value
 from minigrad.ops.arithmetic import astype, where
 from minigrad.ops.indexing import gather, place, scatter_add
 from minigrad.ops.reductions import argsort
@@ -18,10 +19,11 @@ class At:
     """Some elements of a tensor, waiting to be told their new values."""
 
     x: Value
+    as_tensor: Callable[[Any], Value]
     key: Any = ...
 
     def __getitem__(self, key: Any) -> "At":
-        return At(self.x, key)
+        return At(self.x, self.as_tensor, key)
 
     def add(self, value: Any) -> Value:
         """A copy with `value` added there. A position that is named twice gets both."""
@@ -49,7 +51,7 @@ class At:
         return where(writer >= 0, gather(values, writer, axis=0), x)
 
     def _in_own_dtype(self, value: Any) -> Value:
-        value = value if isinstance(value, Node) else Node.tensor_class(value)
+        value = self.as_tensor(value)
         if value.dtype.kind == "f" and self.x.dtype.kind != "f":
             raise TypeError(
                 f"Putting {value.dtype} into a tensor of {self.x.dtype} would drop the fractions. "
@@ -81,7 +83,13 @@ class At:
 def _filling(value: Value, shape: tuple[int, ...]) -> Value:
     while value.ndim > len(shape) and value.shape[0] == 1:
         value = value[0]
-    return value if value.shape == shape else apply(broadcast_to, (value,), {"shape": shape})
+    try:
+        return value if value.shape == shape else broadcast_to(value, shape=shape)
+    except ValueError:
+        raise ValueError(
+            f".at picks elements of shape {shape}, which a value of shape {value.shape} cannot "
+            "fill. Give it that shape, or one that broadcasts to it."
+        ) from None
 
 
 def _last_writers(cells: Value, size: int) -> Value:

@@ -118,7 +118,7 @@ class Call:
         for output, seed in zip(self.outputs, cotangents, strict=True):
             if output._requires_grad and (self._wanted is None or output in self._wanted):
                 seeds[output] = seeds[output] + seed if output in seeds else seed
-        return backpropagate(self._order, seeds, self._wanted, on_tensors)
+        return backpropagate(self._order, seeds, self._wanted, on_tensors, keep=set(self.inputs))
 
     def _forwards(self, tangents: Iterable[Value], on_tensors: bool) -> dict[Node, Value]:
         return propagate(self._order, dict(zip(self.inputs, tangents, strict=True)), on_tensors)

@@ -124,9 +124,9 @@ class _BatchTape(Tape):
     def read(self, node: Node, how: str) -> None:
         if node in self.varying:
             raise TypeError(
-                f"Under vmap this tensor has a value for each sample, but {how.rstrip(',')} needs "
-                "a single one. Use mg.where in place of a branch or a mask and minigrad's "
-                "functions in place of Python's, or return the tensor and look at it outside."
+                "Under vmap this tensor has a value for each sample, so it cannot be used for "
+                f"this: {how.rstrip(',')}. Use mg.where in place of a branch or a mask, wrap an "
+                "array in mg.Tensor to index it, or return the tensor and look at it outside."
             )
 
     def assign(self, leaf: Node, source: Node) -> None:
@@ -136,7 +136,7 @@ class _BatchTape(Tape):
                 "instead. If a layer keeps running statistics, call model.eval() first."
             )
 
-    def touch_grad(self, leaf: Node) -> None:
+    def touch_grad(self, leaf: Node, replaces: bool = False) -> None:
         if leaf not in self.varying:
             self.gradients.setdefault(leaf, (leaf._grad, leaf._grad_status))
 
