@@ -37,7 +37,7 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         # `self.mean = 0.9 * self.mean + ...` must not turn a Buffer into a passing Tensor.
         old = vars(self).get(name)
-        if isinstance(old, Parameter | Buffer) and not isinstance(value, Parameter | Buffer | None):
+        if isinstance(old, _STATE) and not (value is None or isinstance(value, _STATE)):
             if isinstance(old, Parameter):
                 raise TypeError(
                     f"{type(self).__name__}.{name} is a Parameter, and would no longer be trained. "
@@ -51,13 +51,13 @@ class Module:
 
     def _members(self) -> Iterator[tuple[str, Any]]:
         """The modules and tensors in this module's own attributes, under dotted names."""
-        pending: list[tuple[str, Any]] = list(vars(self).items())[::-1]
+        pending: list[tuple[str, Any]] = list(reversed(vars(self).items()))
         containers = set()
         while pending:
             name, value = pending.pop()
-            if isinstance(value, Module | Parameter | Buffer):
+            if isinstance(value, _MEMBERS):
                 yield name, value
-            elif isinstance(value, list | tuple | dict) and id(value) not in containers:
+            elif isinstance(value, _CONTAINERS) and id(value) not in containers:
                 containers.add(id(value))
                 items = value.items() if isinstance(value, dict) else enumerate(value)
                 pending += [(f"{name}.{key}", item) for key, item in items][::-1]
@@ -97,7 +97,7 @@ class Module:
 
     def named_state(self) -> dict[str, Tensor]:
         """The parameters and buffers themselves. A tied one stands under each of its names."""
-        return dict(self._walk(Parameter | Buffer, once=False))
+        return dict(self._walk(_STATE, once=False))
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """The values of parameters and buffers, as read-only arrays that never change."""
@@ -180,6 +180,11 @@ class Module:
     def _layers(self) -> list[tuple[str, Any]]:
         """What printing lists inside this module."""
         return self.named_children()
+
+
+_STATE = (Parameter, Buffer)
+_MEMBERS = (Module, *_STATE)
+_CONTAINERS = (list, tuple, dict)
 
 
 def _label(layer: Any) -> str:
