@@ -3,5 +3,5 @@
 The compiler sees only primitives. It holds no calculus, and knows nothing of layers or optimizers.
 """
 
-from minigrad.compiler.jit import jit
+from minigrad.compiler.dispatch import jit
 from minigrad.compiler.observer import JitError

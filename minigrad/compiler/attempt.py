@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from minigrad.compiler.capture import Capture
 from minigrad.compiler.entry import live_settings
 from minigrad.compiler.guards import Guard, Guards, line_of
-from minigrad.compiler.observer import RANDOM_ADVICE, JitError, Observer, problem
+from minigrad.compiler.observer import NO_LINE, RANDOM_ADVICE, JitError, Observer, problem
 from minigrad.compiler.trace import Trace, as_plain_call_would, is_array, result_kind, stand_ins
 from minigrad.graph import Node, listening
 from minigrad.transforms.trees import Structure, flatten, paths, unflatten
@@ -55,18 +55,18 @@ class Attempt:
         after, structure = flatten((call.args, call.kwargs))
         changed = structure != call.structure or list(map(id, after)) != list(map(id, call.leaves))
         if changed or any(x.tobytes() != before for x, before in arrays):
-            self._report("changes an argument in place", ("", 0), "Return the new value instead.")
+            self._report("changes an argument in place", NO_LINE, "Return the new value instead.")
         if None in self._kinds:
             found = type(results[self._kinds.index(None)]).__name__
             advice = "Return tensors, arrays and numbers, in tuples, lists or dicts."
-            self._report(f"returns a {found}, which compiled code cannot build", ("", 0), advice)
+            self._report(f"returns a {found}, which compiled code cannot build", NO_LINE, advice)
         return returned
 
     def trace(self, call: Call) -> Any:
         """A traced call. If an earlier one did the very same, it becomes `agreed`."""
-        before, knowledge = self._guards_now(call), self._observer.knowledge
+        before = self._guards_now(call)
         capture = Capture(self._raise_at_once)
-        passed = stand_ins(capture, call.leaves)
+        passed = stand_ins(capture, call.leaves, _argument_names(self._function, call))
         args, kwargs = unflatten(call.structure, passed)
         with self._observer.watching(), listening(capture):
             returned = self._function(*args, **kwargs)
@@ -81,7 +81,8 @@ class Attempt:
         if structure != self._structure:
             self.reason_to_stay_plain = "it returns different things from call to call"
             return returned
-        if not (changes or self.problem) and knowledge == self._observer.knowledge:
+        # If new code ran, it may name things that were not watched during this call.
+        if not (changes or self.problem) and len(before.list) == len(self.guards.list):
             self._compare(Trace(capture, passed, returned, self._kinds, self.guards))
         self.reason_to_stay_plain = capture.reason_to_stay_plain
         return unflatten(structure, map(as_plain_call_would, results, self._kinds))

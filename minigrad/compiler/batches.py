@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from minigrad.compiler.jit import jit
+from minigrad.compiler.dispatch import jit
 from minigrad.compiler.loans import LOCK, ledger
 from minigrad.compiler.native.arithmetic import convert
 from minigrad.compiler.native.builder import INDEX, Builder, Function

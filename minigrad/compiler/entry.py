@@ -55,12 +55,12 @@ def write_entry(variant: Variant, guards: Guards, examples: Sequence[Any]) -> En
         run=variant.executable.run,
     )  # fmt: skip
     conditions, copies = [], ["pass"]
-    for position, example in enumerate(examples):
+    for position in range(len(examples)):
         condition, copy = _argument(scope, variant, examples, position)
         conditions.append(condition)
         copies += [copy] if copy else []
-    for var, (settings, key, position) in trace.settings.items():
-        item = "" if position is None else f"[{position}]"
+    for var, (settings, key, index) in trace.settings.items():
+        item = "" if index is None else f"[{index}]"
         value = f"{scope.name(settings)}[{scope.name(key)}]{item}"
         copies.append(f"{_cell(scope, variant.buffers[var])} = {value}")
     conditions += guards.conditions(scope, live_settings(trace.settings.values()))

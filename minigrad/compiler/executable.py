@@ -14,7 +14,7 @@ from minigrad.compiler.lowering import Lowering
 from minigrad.compiler.native.machine import Call, NativeCalls, check_function, python_function
 from minigrad.compiler.native.nests import emit_nest
 from minigrad.graph import Family
-from minigrad.program import Instruction, Program, expand, simplify
+from minigrad.program import Instruction, Program, Var, expand, simplify
 
 # In instructions. A longer program runs on NumPy, since LLVM could take minutes over it.
 LONGEST_NATIVE_PROGRAM = 20_000
@@ -104,7 +104,7 @@ def _checks_first(program: Program) -> Program:
 
     A call that fails there has drawn no random numbers, and the scalars all share one nest.
     """
-    late, needed = set(), set()
+    late, needed = set[Var](), set[Var]()
     for step in program.instructions:
         if step.op.family in (Family.RANDOM, Family.OTHER) or late.intersection(step.operands):
             late.add(step.out)

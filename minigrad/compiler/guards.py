@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import ops
-from minigrad.compiler.observer import TRUSTED, JitError, Observer, package_of, problem
+from minigrad.compiler.observer import NO_LINE, TRUSTED, JitError, Observer, package_of, problem
 from minigrad.graph import Node, Op
 
 LARGEST_GUARDED_ARRAY = 16_384  # in bytes
@@ -143,7 +143,8 @@ class Guards:
     def _visit(self, path: str, thing: Any, named: bool) -> None:
         """`named` is false for what only a search through attributes came across."""
         if isinstance(thing, Node):
-            self.tensors.setdefault(thing, path)
+            # Of all ways to a tensor, that which ends in an attribute names it best.
+            self.tensors[thing] = min(self.tensors.get(thing, path), path, key=_ends_in_item)
         elif not is_value(thing) and (id(thing), named) not in self._seen:
             self._seen[id(thing), named] = thing
             if isinstance(thing, np.ndarray):
@@ -289,6 +290,10 @@ class Guards:
                         self._item(members, name, f"{base.__name__}.{name}")
 
 
+def _ends_in_item(path: str) -> bool:
+    return path.endswith("]")
+
+
 def _is_small(value: Any) -> bool:
     return not isinstance(value, np.ndarray) or value.nbytes <= LARGEST_GUARDED_ARRAY
 
@@ -296,4 +301,4 @@ def _is_small(value: Any) -> bool:
 def line_of(observer: Observer, path: str) -> tuple[str, int]:
     """A line of the user's code that names what `path` leads to."""
     names = [part.partition("[")[0] for part in path.split(".")]
-    return next(filter(any, map(observer.line_naming, reversed(names))), ("", 0))
+    return next(filter(any, map(observer.line_naming, reversed(names))), NO_LINE)

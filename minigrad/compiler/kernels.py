@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -192,6 +193,17 @@ class NumPyCall:
     writes: list[View]
     bind: Callable[..., Callable[[], Any]]
     may_fail: bool = True  # any Python code may: Ctrl-C
+
+
+def ufunc_call(
+    ufunc: np.ufunc, reads: list[View], result: View, may_fail: bool = True
+) -> NumPyCall:
+    """A call that goes straight to NumPy's C code."""
+
+    def bind(*arrays: np.ndarray) -> Callable[[], Any]:
+        return partial(ufunc, *arrays[:-1], out=arrays[-1])
+
+    return NumPyCall(reads, [result], bind, may_fail)
 
 
 Kernel = Nest | Check | NumPyCall

@@ -143,7 +143,7 @@ def _take_back(tensor: Any) -> Any:
 
 
 @cache
-def _lent_class(original: type) -> type:
+def _lent_class(original: Any) -> type:
     def get(self: Any, name: str) -> Any:
         return original if name == "__class__" else getattr(_take_back(self), name)
 

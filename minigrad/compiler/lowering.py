@@ -24,6 +24,7 @@ from minigrad.compiler.kernels import (
     compute,
     constant,
     load,
+    ufunc_call,
 )
 from minigrad.ops.products import split_subscripts
 from minigrad.program import Instruction, Program, Var
@@ -233,7 +234,7 @@ class Lowering:
         result = View.new(step.out.shape, step.out.dtype)
         operands = [self.view(var) for var in step.operands]
         if isinstance(step.op.forward, np.ufunc) and not any(v.is_number for v in step.operands):
-            self.kernels.add(NumPyCall(operands, [result], partial(partial, step.op.forward)))
+            self.kernels.add(ufunc_call(step.op.forward, operands, result))
         else:
             self.kernels.add(NumPyCall(operands, [result], partial(_numpy_function, step)))
         return result

@@ -28,6 +28,7 @@ _MUTED_CODE = (graph.apply.__code__, graph.Op.__call__.__code__)
 _REFLECTION = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "globals"})
 _INPUT_OUTPUT = frozenset({"print", "input", "open", "write", "writelines", "urandom", "put"})
 
+NO_LINE = "", 0
 RANDOM_ADVICE = "Draw with mg.random instead, or pass the numbers in as an argument."
 
 
@@ -50,7 +51,7 @@ def user_line(frame: FrameType | None) -> tuple[str, int]:
         if package not in ("minigrad", "numpy") and package not in sys.stdlib_module_names:
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
-    return "", 0
+    return NO_LINE
 
 
 def problem(what: str, line: tuple[str, int], advice: str) -> JitError:
@@ -85,10 +86,6 @@ class Observer:
         self._muted_by: FrameType | None = None
 
     @property
-    def knowledge(self) -> int:
-        return len(self.user_code) + len(self.library_names) + len(self.searched)
-
-    @property
     def uses_reflection(self) -> bool:
         return not _REFLECTION.isdisjoint(self.user_names)
 
@@ -107,7 +104,7 @@ class Observer:
             for instruction, mentioned, line in _mentions(code)
             if mentioned == name and "CLOSURE" not in instruction
         ]
-        return min(found, key=lambda mention: mention[0])[1:] if found else ("", 0)
+        return min(found, key=lambda mention: mention[0])[1:] if found else NO_LINE
 
     @contextmanager
     def watching(self) -> Iterator[None]:

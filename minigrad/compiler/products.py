@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from minigrad.compiler.fusion import Kernels
-from minigrad.compiler.kernels import Nest, NumPyCall, Shape, View, compute, load
+from minigrad.compiler.kernels import Nest, Shape, View, compute, load, ufunc_call
 from minigrad.compiler.native.schedule import merged_axes
 from minigrad.compiler.native.target import host
 
@@ -107,6 +107,5 @@ def _by_blas(kernels: Kernels, a: View, b: View, rank: int) -> View | None:
 
     operands = [matrix(0, "row", "sum"), matrix(1, "sum", "column")]
     # np.matmul is C code that cannot be interrupted, so state may be written before it.
-    bind = partial(partial, np.matmul)
-    kernels.add(NumPyCall(operands, [matrix(2, "row", "column")], bind, may_fail=False))
+    kernels.add(ufunc_call(np.matmul, operands, matrix(2, "row", "column"), may_fail=False))
     return result

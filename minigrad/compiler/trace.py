@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ import numpy as np
 from minigrad import leaves
 from minigrad.compiler.capture import Capture
 from minigrad.compiler.guards import Guards, is_value, same_value
+from minigrad.compiler.observer import NO_LINE
 from minigrad.graph import PYTHON_NUMBERS, Node, leaf
 from minigrad.handover import Data
 from minigrad.program import Instruction, Program, Var, without_dead_code
@@ -23,15 +27,15 @@ def is_array(thing: Any) -> bool:
     return (is_numpy or type(thing) is Data) and thing.dtype.kind in "biuf" and thing.dtype.isnative
 
 
-def stand_ins(capture: Capture, arguments: list[Any]) -> list[Any]:
+def stand_ins(capture: Capture, arguments: list[Any], names: list[str]) -> list[Any]:
     """The arguments as a tape can follow them: arrays and floats become Tensors."""
     passed = []
-    for argument in arguments:
+    for argument, name in zip(arguments, names, strict=True):
         if is_array(argument) or type(argument) is float:
             argument = leaf(argument) if type(argument) is float else Tensor(argument)
             capture.add_input(argument)
-        elif isinstance(argument, Node):
-            capture.var(argument)
+        if isinstance(argument, Node):
+            capture.var(argument).name = name
         passed.append(argument)
     return passed
 
@@ -102,35 +106,38 @@ class Trace:
     def first_difference(self, other: Trace) -> tuple[str, int] | None:
         """None if both did the same; or else the line where they part, as far as it is known."""
         ours, theirs = self.program, other.program
-        twin = dict(zip(ours.inputs, theirs.inputs, strict=False))
+        twins = dict(zip(ours.inputs, theirs.inputs, strict=False))
 
-        def same_var(a: Var, b: Var) -> bool:
-            if a.constant is None or b.constant is None:
-                return twin.get(a) is b
-            return (
-                a.type == b.type
-                and np.asarray(a.constant).tobytes() == np.asarray(b.constant).tobytes()
-            )
+        def same_vars(some: Sequence[Var], others: Sequence[Var]) -> bool:
+            return [_constant(v) or twins[v] for v in some] == [_constant(v) or v for v in others]
 
-        def same_step(a: Instruction, b: Instruction) -> bool:
-            twin[a.out] = b.out
-            heads = [(s.op.forward, repr(s.params), len(s.operands), s.out.type) for s in (a, b)]
-            return heads[0] == heads[1] and all(map(same_var, a.operands, b.operands))
-
-        for a, b in zip(ours.instructions, theirs.instructions, strict=False):
-            if not same_step(a, b):
-                return self.lines.get(a.out, ("", 0))
-        sizes = [(len(p.instructions), len(p.inputs), len(p.outputs)) for p in (ours, theirs)]
-        same_results = self.structure == other.structure and all(
+        for a, b in zip_longest(ours.instructions, theirs.instructions):
+            if not (a and b and _head(a) == _head(b) and same_vars(a.operands, b.operands)):
+                return self.lines.get(a and a.out, NO_LINE)
+            twins[a.out] = b.out
+        same_results = all(
             a.kind == b.kind and (a.fixed is b.fixed or same_value(a.fixed, b.fixed))
             for a, b in zip(self.results, other.results, strict=True)
         )
-        same = (
-            sizes[0] == sizes[1]
-            and same_results
-            and all(map(same_var, ours.outputs, theirs.outputs))
-        )
-        return None if same else ("", 0)
+        return None if same_results and same_vars(ours.outputs, theirs.outputs) else NO_LINE
+
+
+def _constant(var: Var) -> Any:
+    return var.constant is not None and (var.type, np.asarray(var.constant).tobytes())
+
+
+def _head(step: Instruction) -> tuple[Any, ...]:
+    params = [x.tobytes() if isinstance(x, np.ndarray) else repr(x) for x in step.params.values()]
+    return _identity(step.op.forward), params, step.out.type
+
+
+def _identity(thing: Any) -> Any:
+    """Tells functions apart, but not one that was only defined again around the same things."""
+    if not isinstance(thing, FunctionType):
+        return repr(thing) if is_value(thing) else id(thing)
+    parts = [cell.cell_contents for cell in thing.__closure__ or ()]
+    parts = [part for part in (*parts, *(thing.__defaults__ or ())) if part is not thing]
+    return thing.__code__, list(map(_identity, parts))
 
 
 def _result(capture: Capture, passed: list[Any], result: Any, kind: str) -> Result:

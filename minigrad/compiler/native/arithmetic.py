@@ -76,7 +76,7 @@ def convert(x: Vec, dtype: np.dtype) -> Vec:
             return x.convert("fpext" if is_wider else "fptrunc", dtype)
         # LLVM leaves NaN and overflow undefined, and a position made of that could pass its check.
         whole = np.dtype(np.int32 if dtype.itemsize < 4 or dtype == np.int32 else np.int64)
-        lowest = np.iinfo(whole).min
+        lowest = -(2 ** (8 * whole.itemsize - 1))
         fits = x.intrinsic("fabs") < -float(lowest)
         return convert(fits.select(x.convert("fptosi", whole), lowest), dtype)
     if dtype.kind == "f":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -66,6 +67,7 @@ def module_text(functions: Iterable[Function]) -> str:
 
 # Programs share equal functions, for as long as any of them is alive.
 _compiled: weakref.WeakValueDictionary[Function, MachineCode] = weakref.WeakValueDictionary()
+_recent: deque[MachineCode] = deque(maxlen=4)  # a sweep builds the same model again and again
 
 
 class NativeCalls:
@@ -79,7 +81,8 @@ class NativeCalls:
         self.functions = list(dict.fromkeys([_driver(), *(function for function, _ in calls)]))
         self._code = {function: _compiled.get(function) for function in self.functions}
         if missing := [function for function, code in self._code.items() if code is None]:
-            new = dict.fromkeys(missing, MachineCode(missing))
+            _recent.append(machine_code := MachineCode(missing))
+            new = dict.fromkeys(missing, machine_code)
             self._code.update(new)
             _compiled.update(new)
         addresses = {f: code.addresses[f] for f, code in self._code.items() if code}

@@ -101,7 +101,7 @@ def schedule(nest: Nest, views: Sequence[View]) -> list[Loop]:
 
 def _cycles(nest: Nest, views: Sequence[View], vector: Loop | None, lanes: int) -> float:
     """A rough cost per element, if `vector` runs along the lanes."""
-    work = sum(expr.size for _, expr in nest.stores)
+    work: float = sum(expr.size for _, expr in nest.stores)
     if vector is None:
         return work + len(views)
     if any(vector.strides[view.shift] for view in views if view.shift):
