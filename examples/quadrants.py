@@ -1,4 +1,4 @@
-"""Do a point's two coordinates have the same sign? Plain gradient descent finds out."""
+"""Do a point's coordinates have the same sign? A million steps of one sample each find out."""
 
 import minigrad as mg
 from minigrad import nn, optim
@@ -18,7 +18,7 @@ model = nn.Sequential(
     nn.Dense(3, 1, "sigmoid", init="uniform"),
 )
 optimizer = optim.SGD(model.parameters(), lr=0.03)
-mg.fit(model, x, y, loss=nn.squared_error, optimizer=optimizer, epochs=100, batch_size=25)
+mg.fit(model, x, y, loss=nn.squared_error, optimizer=optimizer, epochs=100, batch_size=1)
 
 accuracy = nn.accuracy(model(x_test), y_test)
 print(f"Accuracy on fresh points: {accuracy:.2%}")

@@ -8,7 +8,7 @@ import numpy as np
 import minigrad as mg
 from minigrad import nn, optim
 
-POINTS, EPOCHS, BATCH_SIZE = 10_000, 100, 25
+POINTS, EPOCHS = 10_000, 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +44,11 @@ def run(args: argparse.Namespace) -> None:
         nn.Dense(3, 1, "sigmoid", init="uniform"),
     )
     print("Do a point's two coordinates have the same sign? A 2-3-3-1 network learns to tell.")
-    print(f"Training on {POINTS:,} points, {EPOCHS} times over.", flush=True)
+    print(f"Training on {POINTS:,} points, one at a time, {EPOCHS} times over.", flush=True)
     optimizer = optim.SGD(model.parameters(), lr=0.03)
     history = mg.fit(
         model, *training_set, loss=nn.squared_error, optimizer=optimizer, epochs=EPOCHS,
-        batch_size=BATCH_SIZE,
+        batch_size=1,
     )  # fmt: skip
     predictions = model(test_points)
     accuracy = nn.accuracy(predictions, test_labels).item()
