@@ -134,6 +134,7 @@ SAMPLES: dict[str, list[Sample]] = {
         *_binary(positive, real),
         sample(real(3), 2),
         sample(real(3), 3),
+        sample(real(3), 4),
         sample(real(3), np.array([0, 1, 2])),
     ],
     "add_bias": [sample(real(2, 3), real(3)), sample(real(3), real(3))],

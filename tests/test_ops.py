@@ -97,6 +97,18 @@ def test_vmap_and_grad_nest_both_ways(op, sample):
             np.testing.assert_allclose(outside[n], expected, rtol=1e-6, atol=1e-9)
 
 
+@each_differentiable_op
+def test_forward_mode_batches_too(op, sample):
+    function, operands = of_operands(op, sample, differentiable_positions(op, sample))
+
+    def slope(*values):
+        return mg.jvp(function, values, [np.cos(x) for x in values])[1]
+
+    batches = [batch_of(x, 2) for x in operands]
+    expected = [slope(*one) for one in zip(*batches, strict=True)]
+    np.testing.assert_allclose(mg.vmap(slope)(*batches), expected, rtol=1e-6, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     "op, sample", [p for p in every_sample(random=True) if p.values[0].family is Family.RANDOM]
 )

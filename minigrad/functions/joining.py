@@ -120,7 +120,14 @@ def tile(A: Any, reps: int | Sequence[int]) -> Tensor:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element `repeats` times in a row: one count for all, or one for each."""
     x, axis = along_one_axis(a, axis)
-    return ops.gather(x, np.repeat(np.arange(x.shape[axis]), as_shape(repeats)), axis=axis)
+    counts = as_shape(repeats)
+    if len(counts) != 1:
+        return ops.gather(x, np.repeat(np.arange(x.shape[axis]), counts), axis=axis)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    copies = ops.broadcast_to(
+        x[ops.along(axis + 1, None)], shape=(*before, length, *counts, *after)
+    )
+    return copies.reshape(*before, length * counts[0], *after)
 
 
 _COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")

@@ -32,6 +32,12 @@ expm1 = elementwise("expm1", np.expm1, lambda g, out, x: g * exp(x))
 log1p = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x))
 
 
+def _power(x: Any, n: Any) -> Any:
+    if type(x) is np.ndarray and type(n) is int and n in (3, 4) and x.dtype.char in "fd":
+        return x * x * x if n == 3 else (x * x) ** 2  # NumPy's pow is slow on negative numbers
+    return x**n
+
+
 def _base_rule(g: Value, out: Value, x: Value, n: Value) -> Value:
     """n * x ** (n - 1), except that the slope of x ** 0 is 0 even at x = 0, not 0 * inf."""
     if type(n) in PYTHON_NUMBERS:
@@ -45,7 +51,7 @@ def _exponent_rule(g: Value, out: Value, x: Value, n: Value) -> Value:
     return g * out * log(x + (x == 0))
 
 
-power = elementwise("power", operator.pow, _base_rule, _exponent_rule)
+power = elementwise("power", _power, _base_rule, _exponent_rule)
 power.advice += " For a negative power of integers, convert them with .astype(float)."
 
 

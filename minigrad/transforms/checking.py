@@ -1,7 +1,6 @@
 """`gradcheck`: the derivatives that the rules give, beside finite differences."""
 
 import inspect
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -136,27 +135,32 @@ class _Check:
             rows = [call.pull([unit]) for unit in np.eye(len(value))] if "reverse" in modes else []
             if rows:
                 self._check_use_of_g(call, rows)
-            for number, mode in itertools.product(range(len(self.points)), modes):
-                if mode == modes[0]:
-                    numeric, bend, allowed = self._differences(number, value)
-                slopes = (
-                    [row[number] for row in rows]
-                    if mode == "reverse"
-                    else self._columns(call, number)
-                )
-                analytic = np.reshape(slopes, numeric.shape)
-                excess = np.nan_to_num(np.abs(analytic - numeric) - allowed, nan=np.inf)
-                if np.any(excess > 0):
-                    worst = np.unravel_index(np.argmax(excess), excess.shape)
-                    raise AssertionError(
-                        f"gradcheck failed at order {level} in {mode} mode. The derivative of "
-                        f"{self._output_name(int(worst[0]))} with respect to "
-                        f"{_element(self.names[number], worst[1:])} is {analytic[worst]:.8g} by "
-                        f"the rules, but {numeric[worst]:.8g} by finite differences "
-                        f"({np.sum(excess > 0)} of {excess.size} differ).\n"
-                        + likely_slip(analytic, numeric, allowed, bend, worst)
+            for number in range(len(self.points)):
+                differences = self._differences(number, value)
+                for mode in modes:
+                    is_reverse = mode == "reverse"
+                    slopes = (
+                        [row[number] for row in rows] if is_reverse else self._columns(call, number)
                     )
+                    self._compare(f"order {level} in {mode} mode", number, slopes, *differences)
 
+    @np.errstate(all="ignore")
+    def _compare(
+        self, when: str, number: int, slopes: Any, numeric: Any, bend: Any, allowed: Any
+    ) -> None:
+        analytic = np.reshape(slopes, numeric.shape)
+        excess = np.nan_to_num(np.abs(analytic - numeric) - allowed, nan=np.inf)
+        if np.any(excess > 0):
+            worst = np.unravel_index(np.argmax(excess), excess.shape)
+            raise AssertionError(
+                f"gradcheck failed at {when}. The derivative of {self._output_name(int(worst[0]))} "
+                f"with respect to {_element(self.names[number], worst[1:])} is "
+                f"{analytic[worst]:.8g} by the rules, but {numeric[worst]:.8g} by finite "
+                f"differences ({np.sum(excess > 0)} of {excess.size} differ).\n"
+                + likely_slip(analytic, numeric, allowed, bend, worst)
+            )
+
+    @np.errstate(all="ignore")
     def _check_use_of_g(self, call: Call, rows: list[list[Any]]) -> None:
         """With g = 1 a rule that forgets g looks right, so try other weights too."""
         (weights,) = _directions([(len(rows),)])
