@@ -39,6 +39,11 @@ def test_a_buffer_stays_a_buffer_when_assigned():
     assert model.state_dict()["calls"] == 2
 
 
+def test_a_module_without_settings_refuses_some():
+    with pytest.raises(TypeError):
+        nn.ReLU(5)
+
+
 def test_train_and_eval_reach_every_module():
     model = Nested()
     assert model.eval() is model and not model.dropout.training

@@ -50,15 +50,14 @@ def run(args: argparse.Namespace) -> None:
         model, *training_set, loss=nn.squared_error, optimizer=optimizer, epochs=EPOCHS,
         batch_size=1,
     )  # fmt: skip
-    predictions = model(test_points)
-    accuracy = nn.accuracy(predictions, test_labels).item()
+    accuracy = nn.accuracy(model(test_points), test_labels).item()
     print(f"Accuracy on {POINTS:,} test points that it never saw: {accuracy:.2%}")
     if accuracy < 0.98:
         print("This start ended in a local minimum, as about one in three do. Try another --seed.")
 
-    # Where the network is sure, all gradients are nearly 0. So show the point it is least sure of.
-    unsure = np.abs(predictions.numpy() - 0.5).argmin()
-    x, y = test_points[unsure], test_labels[[unsure]]
+    # Far from the origin the neurons are saturated, and most gradients are too small to read.
+    nearest = np.linalg.norm(test_points, axis=1).argmin()
+    x, y = mg.Tensor(test_points[nearest], name="x"), mg.Tensor(test_labels[[nearest]], name="y")
     loss = nn.squared_error(model(x), y)
     loss.backward()
     boundary = decision_boundary(model, test_points[:600], test_labels[:600])

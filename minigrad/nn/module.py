@@ -20,7 +20,15 @@ Member = TypeVar("Member")
 class Module:
     """Subclass this and write `forward`. Parameters are found in attributes, lists and dicts."""
 
-    training = True
+    training: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        module.training = True  # here, so that no subclass has to call super().__init__()
+        return module
+
+    def __init__(self) -> None:
+        """A module has no settings, unless its class gives it some."""
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method.")
