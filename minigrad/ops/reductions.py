@@ -44,8 +44,7 @@ def reduction(name: str, forward: Callable[..., Any], rule: Rule, composite: boo
 
 def count(x: Value, axis: Axes) -> int:
     """How many elements of x fold into one."""
-    shape = x.shape
-    return math.prod([shape[i] for i in axis])
+    return math.prod(map(x.shape.__getitem__, axis))
 
 
 _ones = lru_cache(maxsize=64)(np.ones)
@@ -68,7 +67,7 @@ sum = primitive(
 
 
 def _mean(x: Value, axis: Axes, keepdims: bool) -> Value:
-    if x.dtype == np.float16:  # its sums overflow at 65,504
+    if x.dtype.type is np.float16:  # its sums overflow at 65,504
         return astype(_mean(astype(x, np.float32), axis, keepdims), np.float16)
     return sum(x, axis=axis, keepdims=keepdims) / count(x, axis)
 

@@ -10,13 +10,15 @@ from minigrad.ops.indexing import gather, index
 from minigrad.ops.shapes import transpose
 
 _EVERYTHING = slice(None)
+_ALWAYS_BASIC = frozenset({int, type(None), type(...)})
 _PLAIN_BOUNDS = frozenset({int, type(None)})
 
 
 def basic_key(key: Any) -> tuple[Any, ...] | None:
     """`key` as `index` takes it, or None if it holds arrays."""
-    if type(key) is int:
-        return (key,)
+    items = key if type(key) is tuple else (key,)
+    if _ALWAYS_BASIC.issuperset(map(type, items)):
+        return items
     items = _items(key)
     return items if all(map(_is_basic, items)) else None
 

@@ -48,7 +48,8 @@ def _aligned(operands: list[Value], varies: list[bool], rank: int | None = None)
 
 
 def _elementwise(b: Batched) -> Value:
-    return b.op(*_aligned(b.operands, b.varies, len(b.shape)), **b.params)
+    operands = b.operands if len(b.varies) == 1 else _aligned(b.operands, b.varies, len(b.shape))
+    return b.op(*operands, **b.params) if b.params else b.op(*operands)
 
 
 def _stacked(b: Batched) -> Value:

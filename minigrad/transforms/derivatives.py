@@ -96,14 +96,17 @@ def _gradients(transform: str, call: Call) -> list[Value]:
             f"{transform} needs a function that returns one number, but it returned a {kind}. "
             "Return the loss alone, or (loss, anything else) with has_aux=True."
         )
-    (output,) = call.outputs
+    output = call.outputs[0]._value
+    if isinstance(output, np.generic):
+        return call.pull([type(output)(1)])
+    output = np.asarray(output)
     if output.size != 1:
         raise ValueError(
             f"{transform} needs a function that returns one number, but its result has shape "
             f"{output.shape}. Reduce it with .sum() or .mean(); for the slope of each element use "
             "mg.jacobian, or mg.vmap(mg.grad(f))."
         )
-    return call.pull([np.ones(output.shape, output.dtype) if output.ndim else output.dtype.type(1)])
+    return call.pull([np.ones_like(output)])
 
 
 def _seeds(what: str, given: list[Any], nodes: list[Tensor], structure: Structure) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context, copy_context
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from minigrad.graph import (
 from minigrad.tensor import Tensor, as_tensor
 from minigrad.transforms.batching import Batched, rule_for, stretched
 from minigrad.transforms.results import as_arrays, as_tensors, named_after, wants_tensors
-from minigrad.transforms.trees import flatten, leaves_like, paths, unflatten
+from minigrad.transforms.trees import Structure, flatten, leaves_like, paths, unflatten
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -41,9 +42,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     array([3., 4.])
     """
 
+    @lru_cache(maxsize=16)
+    def axes_for(structure: Structure) -> list[Any]:
+        return leaves_like(structure, (in_axes, 0), "vmap: in_axes mirrors the arguments", True)
+
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten((args, kwargs))
-        axes = leaves_like(structure, (in_axes, 0), "vmap: in_axes mirrors the arguments", True)
+        axes = axes_for(structure)
         batches = _batches(leaves, axes, structure)
         out_structure = None
 
@@ -65,7 +70,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     return named_after("vmap", f, mapped)
 
 
-def _batches(leaves: list[Any], axes: list[Any], structure: Any) -> dict[int, Tensor]:
+def _batches(leaves: list[Any], axes: list[Any], structure: Structure) -> dict[int, Tensor]:
     """The mapped leaves by number, each with its samples along axis 0."""
 
     def name(number: int) -> str:
