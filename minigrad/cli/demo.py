@@ -55,10 +55,12 @@ def run(args: argparse.Namespace) -> None:
     if accuracy < 0.98:
         print("This start ended in a local minimum, as about one in three do. Try another --seed.")
 
-    # Far from the origin the neurons are saturated, and most gradients are too small to read.
-    nearest = np.linalg.norm(test_points, axis=1).argmin()
-    x, y = mg.Tensor(test_points[nearest], name="x"), mg.Tensor(test_labels[[nearest]], name="y")
+    # Gradients are large enough to read only near the origin, and where there is an error left.
+    near = np.linalg.norm(test_points, axis=1).argsort()[:20]
+    row = near[np.abs(model(test_points[near]).numpy()[:, 0] - test_labels[near]).argmax()]
+    x, y = mg.Tensor(test_points[row], name="x"), mg.Tensor(test_labels[[row]], name="y")
     loss = nn.squared_error(model(x), y)
+    loss.name = "loss"
     loss.backward()
     boundary = decision_boundary(model, test_points[:600], test_labels[:600])
     files = {
