@@ -103,11 +103,14 @@ def counted_labels(
 ) -> tuple[Tensor, Tensor | None]:
     """A label in range for each row of `scores`, and which of the rows count. None means all."""
     labels = _whole_labels(loss, scores, target)
-    counted = labels != ignore_index
-    # A tape may replay this on other labels, so only without one can we look at these.
-    all_count = not tapes() and value_of(counted).all()
-    labels = labels if all_count else where(counted, labels, 0)
     classes = scores.shape[-1]
+    # A tape may replay this on other labels, so only without one can we look at these. Read as
+    # unsigned, a negative label is huge.
+    may_look = not tapes() and labels.size and not 0 <= ignore_index < classes
+    if may_look and value_of(labels).view(np.uint64).max() < classes:
+        return labels, None
+    counted = labels != ignore_index
+    labels = where(counted, labels, 0)
     ops.require(
         (labels >= 0) & (labels < classes),
         labels,
@@ -115,7 +118,7 @@ def counted_labels(
         message=f"{loss}: the label {{}} is out of range. With {classes} logits per sample, "
         f"number the classes from 0 to {classes - 1}, or widen the last layer.",
     )
-    return labels, None if all_count else counted
+    return labels, counted
 
 
 def _whole_labels(loss: str, scores: Tensor, target: Tensor) -> Tensor:

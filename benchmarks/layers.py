@@ -1,0 +1,165 @@
+"""Each layer, forwards and backwards, and whole training steps of a CNN and a transformer."""
+
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Case, main
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+# layer: (arguments, input shape) when small, and when large
+LAYERS = {
+    "Conv2d": [((1, 4, 3), (4, 1, 8, 8)), ((16, 32, 3, 1, 1), (64, 16, 14, 14))],
+    "MaxPool2d": [((2,), (4, 4, 8, 8)), ((2,), (64, 16, 28, 28))],
+    "AvgPool2d": [((2,), (4, 4, 8, 8)), ((2,), (64, 16, 28, 28))],
+    "BatchNorm1d": [((16,), (16, 16)), ((512,), (256, 512))],
+    "BatchNorm2d": [((4,), (4, 4, 8, 8)), ((16,), (64, 16, 28, 28))],
+    "LayerNorm": [((16,), (4, 8, 16)), ((256,), (32, 64, 256))],
+    "Embedding": [((50, 16), (4, 8)), ((5000, 256), (32, 64))],
+    "MultiheadAttention": [((16, 2), (4, 8, 16)), ((128, 4), (32, 64, 128))],
+    "LSTM": [((4, 16), (4, 8, 4)), ((64, 128), (64, 32, 64))],
+    "GRU": [((4, 16), (4, 8, 4)), ((64, 128), (64, 32, 64))],
+    "GELU": [((), (16, 16)), ((), (1024, 512))],
+    "SiLU": [((), (16, 16)), ((), (1024, 512))],
+    "LeakyReLU": [((), (16, 16)), ((), (1024, 512))],
+    "Softplus": [((), (16, 16)), ((), (1024, 512))],
+}
+
+
+def layer_pass(library, name, arguments, shape):
+    if library == "minigrad":
+        from minigrad import Tensor as tensor
+        from minigrad import nn
+    else:
+        from torch import nn, tensor
+    is_sequence = name in ("MultiheadAttention", "LSTM", "GRU")
+    layer = getattr(nn, name)(*arguments, **({"batch_first": True} if is_sequence else {}))
+    rng = np.random.default_rng(0)
+    if name == "Embedding":
+        x = tensor(rng.integers(arguments[0], size=shape))
+    else:
+        x = tensor(rng.standard_normal(shape, np.float32), requires_grad=True)
+    leaves = [x, *layer.parameters()]
+
+    def forward():
+        out = layer(x, x, x, need_weights=False) if name == "MultiheadAttention" else layer(x)
+        return out[0] if is_sequence else out
+
+    gradient = tensor(rng.standard_normal(tuple(forward().shape), np.float32))
+
+    def work():
+        for leaf in leaves:
+            leaf.grad = None
+        forward().backward(gradient)
+
+    return work
+
+
+def our_model(kind, *sizes):
+    if kind == "cnn":
+        return runpy.run_path(str(EXAMPLES / "fashion_mnist.py"))["cnn"]()
+    return runpy.run_path(str(EXAMPLES / "transformer.py"))["Transformer"](*sizes)
+
+
+def pytorch_model(kind, *sizes):
+    import torch
+    from torch import nn
+
+    if kind == "cnn":
+        return nn.Sequential(
+            nn.Conv2d(1, 16, 3, padding=1, bias=False), nn.BatchNorm2d(16), nn.MaxPool2d(2),
+            nn.ReLU(), nn.Conv2d(16, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32),
+            nn.MaxPool2d(2), nn.ReLU(), nn.Flatten(), nn.Dropout(0.25), nn.Linear(1568, 128),
+            nn.ReLU(), nn.Linear(128, 10),
+        ).to(memory_format=torch.channels_last)  # fmt: skip
+    vocabulary, width, heads, blocks, context = sizes
+
+    class Transformer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.token, self.position = (
+                nn.Embedding(vocabulary, width),
+                nn.Embedding(context, width),
+            )
+            settings = {"activation": "gelu", "batch_first": True, "norm_first": True}
+            self.blocks = nn.ModuleList(
+                nn.TransformerEncoderLayer(width, heads, 4 * width, 0.0, **settings)
+                for _ in range(blocks)
+            )
+            self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, vocabulary))
+            self.mask = nn.Transformer.generate_square_subsequent_mask(context)
+
+        def forward(self, tokens):
+            x = self.token(tokens) + self.position.weight
+            for block in self.blocks:
+                x = block(x, self.mask, is_causal=True)
+            return self.head(x)
+
+    return Transformer()
+
+
+def training_step(library, batch, kind, *sizes):
+    rng = np.random.default_rng(0)
+    if kind == "cnn":
+        x, y = rng.random((batch, 1, 28, 28), np.float32), rng.integers(10, size=batch)
+    else:
+        x, y = rng.integers(sizes[0], size=(2, batch, sizes[-1]))
+    if library == "minigrad":
+        from minigrad import nn, optim
+
+        model, loss = our_model(kind, *sizes), nn.cross_entropy
+        optimizer = optim.AdamW(model.parameters())
+    else:
+        import torch
+
+        model, x, y = pytorch_model(kind, *sizes), torch.tensor(x), torch.tensor(y).ravel()
+        optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+
+        def loss(logits, labels):
+            return torch.nn.functional.cross_entropy(logits.flatten(0, -2), labels)
+
+    def work():
+        optimizer.zero_grad()
+        loss(model(x), y).backward()
+        optimizer.step()
+
+    return work
+
+
+def peak_memory(*arguments):
+    """The most that the whole process held, on Linux, over a few steps."""
+
+    def measure():
+        step = training_step(*arguments)
+        for _ in range(4):
+            step()
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+    return measure
+
+
+def both(setup, *arguments):
+    return {library: partial(setup, library, *arguments) for library in ("minigrad", "PyTorch")}
+
+
+def cases():
+    for name, (small, large) in LAYERS.items():
+        yield Case(f"small layer: {name}, {small[1]}", both(layer_pass, name, *small), target=1)
+        yield Case(f"large layer: {name}, {large[1]}", both(layer_pass, name, *large))
+    for name, *arguments in [
+        ("Fashion-MNIST CNN, batch 128", 128, "cnn"),
+        ("Fashion-MNIST CNN, batch 8", 8, "cnn"),
+        ("transformer, width 64, 16 x 64 tokens", 16, "transformer", 80, 64, 4, 2, 64),
+        ("transformer, width 192, 16 x 128 tokens", 16, "transformer", 80, 192, 6, 3, 128),
+    ]:
+        yield Case(f"step: {name}", both(training_step, *arguments), target=0.5)
+        memory = both(peak_memory, *arguments)
+        yield Case(f"peak memory: {name}", memory, target=0.5, self_measured=True, unit="B")
+
+
+if __name__ == "__main__":
+    main(cases)

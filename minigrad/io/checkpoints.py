@@ -1,0 +1,103 @@
+"""`save` and `load`. A checkpoint is a safetensors file: named arrays, and some text."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from minigrad.io import resuming
+from minigrad.io.files import FilePath, checked_path, write_atomically
+from minigrad.nn.module import Module
+from minigrad.optim.optimizer import Optimizer
+
+FORMAT_VERSION = 1
+_VERSION_KEY, _TRAINING_KEY = "minigrad_format", "minigrad_training"
+_NUMPY_TYPES = ("F16", "F32", "F64", "I", "U", "BOOL")  # how their names begin
+    "BOOL",
+    *["F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64"],
+}
+
+
+def save(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> None:
+    """Write the model's parameters and buffers to `path`, under PyTorch's names.
+
+    With an `optimizer`, also its state, its schedule's position and the random state: all that
+    training needs to go on as if it had never stopped. A crash leaves any old file whole.
+    """
+    path = _checked_arguments("save", path, model, optimizer)
+    arrays: dict[str, Any] = model.state_dict()
+    metadata = {_VERSION_KEY: str(FORMAT_VERSION)}
+    if optimizer is not None:
+        more_arrays, metadata[_TRAINING_KEY] = resuming.describe(model, optimizer)
+        arrays |= more_arrays
+    # safetensors copies an array's memory as it lies, so a transposed view must be laid out first.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> None:
+    """Put the values of a file from `save`, or from PyTorch, into `model`, in its own dtypes.
+
+    With an `optimizer`, also restore it and the random state. If anything does not fit, the
+    error lists what, and nothing changes.
+    """
+    path = _checked_arguments("load", path, model, optimizer)
+    arrays, metadata = _read(path)
+    version = metadata.get(_VERSION_KEY, str(FORMAT_VERSION))
+    if version != str(FORMAT_VERSION):
+        raise ValueError(
+            f"{path} has checkpoint format {version}, but this minigrad reads format "
+            f"{FORMAT_VERSION}. Load it with the version that wrote it, or a newer one."
+        )
+    if optimizer is not None and _TRAINING_KEY not in metadata:
+        raise ValueError(
+            f"{path} holds a model but no optimizer. Load it without one, or save with "
+            "mg.save(path, model, optimizer)."
+        )
+    state = {name: array for name, array in arrays.items() if not name.startswith(resuming.PREFIX)}
+    # PyTorch's save_model keeps a tied weight under only one of its names.
+    own = model.named_state()
+    found = {own[name]: array for name, array in state.items() if name in own}
+    state = {name: found[tensor] for name, tensor in own.items() if tensor in found} | state
+
+    try:
+        resume = optimizer and resuming.prepare(model, optimizer, arrays, metadata[_TRAINING_KEY])
+        model.load_state_dict(state)
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}. {error}") from None
+    if resume:
+        resume()
+
+
+def _checked_arguments(caller: str, path: Any, model: Any, optimizer: Any) -> Path:
+    path = checked_path(caller, path)
+    if not isinstance(model, Module):
+        raise TypeError(f"{caller} takes the nn.Module itself, not a {type(model).__name__}.")
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"{caller} takes the optimizer itself, not a {type(optimizer).__name__}.")
+    return path
+
+
+def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    path.open("rb").close()  # a missing file or a folder gets Python's usual error
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            names, metadata = file.keys(), file.metadata() or {}
+            types = {name: file.get_slice(name).get_dtype() for name in names}
+            readable = [name for name in names if types[name].startswith(_NUMPY_TYPES)]
+            arrays = {name: file.get_tensor(name) for name in readable}
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{path} is cut short, or is not a safetensors file ({error}). A file from torch.save "
+            "is a pickle, which is never read: write one with safetensors.torch.save_file."
+        ) from None
+    if len(arrays) < len(types):
+        for name, entry in safetensors.deserialize(path.read_bytes()):
+            if entry["dtype"] == "BF16":  # the upper half of a float32
+                bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
+                arrays[name] = bits.view(np.float32).reshape(entry["shape"])
+            elif name not in arrays:
+                raise ValueError(f"{path} holds {name} as {entry['dtype']}. Save it as float32.")
+    return arrays, metadata

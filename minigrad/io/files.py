@@ -1,0 +1,37 @@
+"""Writing a file so that a crash leaves the old one or the new one, never a part."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+FilePath = str | os.PathLike[str]
+
+
+def checked_path(caller: str, path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"{caller} takes the path first and the model second, but the path is a "
+            f"{type(path).__name__}."
+        )
+    return Path(path).expanduser()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write beside `path`, then rename, which the file system does in one step."""
+    path = path.resolve()  # a link keeps pointing at the file
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent} to save into. Create it first.")
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,42 @@
+"""Ops that ONNX lacks, written with ops that it has."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from minigrad.graph import Value
+from minigrad.ops import arctan, exp, log, maximum, minimum, sign, sqrt, tanh, where
+
+
+def _log1p(x: Value) -> Value:
+    rounded = 1 + x
+    return log(rounded) + where(abs(x) < 0.5, (x - (rounded - 1)) / rounded, 0)
+
+
+def _expm1(x: Value) -> Value:
+    t = tanh(x / 2)
+    return where(abs(x) < 0.5, 2 * t / (1 - t), exp(x) - 1)
+
+
+def _hypot(a: Value, b: Value) -> Value:
+    long, short = maximum(abs(a), abs(b)), minimum(abs(a), abs(b))
+    return long * sqrt(1 + where(short == long, 1, short / long) ** 2)
+
+
+def _arctan2(y: Value, x: Value) -> Value:
+    angle = where((x == 0) & (y == 0), 0, arctan(y / abs(x)))
+    return where(x < 0, where(y < 0, -math.pi - angle, math.pi - angle), angle)
+
+
+FORMULAS: dict[str, Callable[..., Any]] = {
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "hypot": _hypot,
+    "arctan2": _arctan2,
+    "not_equal": lambda a, b: ~(a == b),  # noqa: SIM201
+    "exp2": lambda x: 2.0**x,
+    "log2": lambda x: log(x) / math.log(2),
+    "log10": lambda x: log(x) / math.log(10),
+    "cbrt": lambda x: sign(x) * abs(x) ** (1 / 3),
+    "logaddexp": lambda a, b: maximum(a, b) + _log1p(exp(where(a == b, 0, -abs(a - b)))),
+}

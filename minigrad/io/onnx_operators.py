@@ -1,0 +1,238 @@
+"""Each primitive that computes, as ONNX nodes. Those that move elements are in onnx_indexing."""
+
+import string
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.graph import Op
+from minigrad.io import onnx_indexing
+from minigrad.io.onnx_graph import OnnxGraph, element_type
+from minigrad.program import Instruction, Program, Var
+
+# (the graph, the result, *the operands, **the params) -> the result's name
+Lowering = Callable[..., str]
+
+
+def _same_type(op_type: str, on_booleans: str | None = None) -> Lowering:
+    """ONNX promotes nothing, so the operands are converted to the result's type."""
+
+    def lower(g: OnnxGraph, out: Var, *operands: Var) -> str:
+        chosen = on_booleans if out.dtype == bool and on_booleans else op_type
+        return g.node(chosen, *(g.value(x, out.dtype) for x in operands))[0]
+
+    return lower
+
+
+def _numeric(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.int64) if dtype.kind == "b" else dtype
+
+
+def _comparison(op_type: str) -> Lowering:
+    def lower(g: OnnxGraph, out: Var, *operands: Var) -> str:
+        types = [x.dtype.type(0).item() if x.is_number else x.dtype for x in operands]
+        common = _numeric(np.result_type(*types))
+        common = common if common.kind == "f" else np.dtype(np.int64)  # holds any Python integer
+        return g.node(op_type, *(g.value(x, common) for x in operands))[0]
+
+    return lower
+
+
+def _where(g: OnnxGraph, out: Var, condition: Var, a: Var, b: Var) -> str:
+    dtype = _numeric(out.dtype)
+    chosen = g.Where(g.value(condition, bool), g.value(a, dtype), g.value(b, dtype))
+    return g.cast(chosen, dtype, out.dtype)
+
+
+def _trunc(g: OnnxGraph, out: Var, x: Var) -> str:
+    return g.Mul(g.Sign(g.value(x)), g.Floor(g.Abs(g.value(x))))
+
+
+def _rounding(lower: Lowering) -> Lowering:
+    return lambda g, out, x: lower(g, out, x) if x.dtype.kind == "f" else g.value(x, out.dtype)
+
+
+def _mod(g: OnnxGraph, out: Var, dividend: Var, divisor: Var) -> str:
+    a, b, zero = g.value(dividend, out.dtype), g.value(divisor, out.dtype), g.constant(0, out.dtype)
+    if out.dtype.kind != "f":
+        return g.Mod(a, b)
+    rest = g.Mod(a, b, fmod=1)  # it has the sign of a, and NumPy's has that of b
+    return g.Where(g.Less(g.Mul(rest, g.Sign(b)), zero), g.Add(rest, b), rest)
+
+
+def _floor_divide(g: OnnxGraph, out: Var, a: Var, b: Var) -> str:
+    quotient = g.Div(g.Sub(g.value(a, out.dtype), _mod(g, out, a, b)), g.value(b, out.dtype))
+    return g.Round(quotient) if out.dtype.kind == "f" else quotient
+
+
+def _reduction(op_type: str) -> Lowering:
+    def lower(g: OnnxGraph, out: Var, x: Var, axis: tuple[int, ...], keepdims: bool) -> str:
+        dtype = _numeric(out.dtype)
+        if not axis:
+            return g.value(x, out.dtype)
+        (folded,) = g.node(op_type, g.value(x, dtype), g.ints(axis), keepdims=int(keepdims))
+        return g.cast(folded, dtype, out.dtype)
+
+    return lower
+
+
+def _position(op_type: str) -> Lowering:
+    return lambda g, out, x, axis, keepdims: g.node(
+        op_type, g.value(x, _numeric(x.dtype)), axis=axis, keepdims=int(keepdims)
+    )[0]
+
+
+def _argsort(g: OnnxGraph, out: Var, x: Var, axis: int) -> str:
+    if x.shape[axis] == 0:  # TopK wants at least one
+        return g.value(x, out.dtype)
+    return g.node("TopK", g.value(x), g.ints([x.shape[axis]]), results=2, axis=axis, largest=0)[1]
+
+
+def _matmul(
+    g: OnnxGraph, out: Var, a: Var, b: Var, transpose_a: bool = False, transpose_b: bool = False
+) -> str:
+    if len(a.shape) == len(b.shape) == 2 and out.dtype.kind == "f":
+        left, right = g.value(a, out.dtype), g.value(b, out.dtype)
+        return g.Gemm(left, right, transA=int(transpose_a), transB=int(transpose_b))
+
+    def matrix(x: Var, transposed: bool, new_axis: int) -> str:
+        name, rank = g.value(x, out.dtype), len(x.shape)
+        if rank == 1:  # ONNX Runtime gets a transposed matrix times a bare vector wrong
+            return g.Unsqueeze(name, g.ints([new_axis]))
+        return (
+            g.Transpose(name, perm=[*range(rank - 2), rank - 1, rank - 2]) if transposed else name
+        )
+
+    product = g.MatMul(matrix(a, transpose_a, 0), matrix(b, transpose_b, 1))
+    return g.reshaped(product, out.shape) if 1 in (len(a.shape), len(b.shape)) else product
+
+
+def _contract(g: OnnxGraph, out: Var, a: Var, b: Var, subscripts: str) -> str:
+    labels = "".join(dict.fromkeys(filter(str.isalpha, subscripts)))
+    equation = subscripts.translate(str.maketrans(labels, string.ascii_letters[: len(labels)]))
+    if not (a.shape and b.shape):  # Einsum's runtimes disagree about an operand without axes
+        own, result = equation.replace(",", "").split("->")
+        product = g.Mul(g.value(a, out.dtype), g.value(b, out.dtype))
+        return g.Transpose(product, perm=[own.index(i) for i in result]) if own else product
+    return g.Einsum(g.value(a, out.dtype), g.value(b, out.dtype), equation=equation)
+
+
+def _softmax(op_type: str, of_empty_row: float) -> Lowering:
+    def lower(g: OnnxGraph, out: Var, x: Var, axis: tuple[int]) -> str:
+        (result,) = g.node(op_type, g.value(x), axis=axis[0])
+        if any(step.out is x and step.op is ops.add_bias for step in g.program.instructions):
+            return result  # a layer's logits, which no mask has touched
+        empty = g.Equal(g.ReduceMax(g.value(x), g.ints(axis)), g.constant(-np.inf, x.dtype))
+        return g.Where(empty, g.constant(of_empty_row, x.dtype), result)  # where ONNX gives NaN
+
+    return lower
+
+
+def _sliding(op_type: str, **attributes: Any) -> Lowering:
+    def lower(
+        g: OnnxGraph,
+        out: Var,
+        *operands: Var,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        **size: Any,
+    ) -> str:
+        (top, bottom), (left, right) = padding
+        return g.node(
+            op_type,
+            *(g.value(x, out.dtype) for x in operands),
+            kernel_shape=size["size"] if size else operands[1].shape[2:],
+            strides=stride,
+            pads=[top, left, bottom, right],
+            **({} if dilation == (1, 1) else {"dilations": dilation}),
+            **attributes,
+        )[0]
+
+    return lower
+
+
+def _random(op_type: str) -> Lowering:
+    return lambda g, out, shape, dtype=None: g.node(
+        op_type, g.ConstantOfShape(g.ints(shape)), dtype=element_type(out.dtype)
+    )[0]
+
+
+def _converted(g: OnnxGraph, out: Var, x: Var, dtype: Any = None) -> str:
+    return g.value(x, out.dtype)
+
+
+_SAME_NAME = "abs exp log sqrt tanh sign sin cos tan sinh cosh det relu sigmoid softplus erf"
+_OTHER_NAME = {
+    "add_bias": "Add", "subtract": "Sub", "divide": "Div", "power": "Pow", "negative": "Neg",
+    "arcsin": "Asin", "arccos": "Acos", "arctan": "Atan",
+    "arcsinh": "Asinh", "arccosh": "Acosh", "arctanh": "Atanh",
+}  # fmt: skip
+
+LOWERINGS: dict[str, Lowering] = {
+    **{name: _same_type(name.capitalize()) for name in _SAME_NAME.split()},
+    **{name: _same_type(op_type) for name, op_type in _OTHER_NAME.items()},
+    **dict.fromkeys(("identity", "detach", "astype", "astype_whole"), _converted),
+    **onnx_indexing.LOWERINGS,
+    "add": _same_type("Add", "Or"),
+    "multiply": _same_type("Mul", "And"),
+    "maximum": _same_type("Max", "Or"),
+    "minimum": _same_type("Min", "And"),
+    "bitwise_and": _same_type("BitwiseAnd", "And"),
+    "bitwise_or": _same_type("BitwiseOr", "Or"),
+    "bitwise_xor": _same_type("BitwiseXor", "Xor"),
+    "invert": _same_type("BitwiseNot", "Not"),
+    "equal": _comparison("Equal"),
+    "less": _comparison("Less"),
+    "less_equal": _comparison("LessOrEqual"),
+    "greater": _comparison("Greater"),
+    "greater_equal": _comparison("GreaterOrEqual"),
+    "floor": _rounding(_same_type("Floor")),
+    "ceil": _rounding(_same_type("Ceil")),
+    "rint": _rounding(_same_type("Round")),
+    "trunc": _rounding(_trunc),
+    "mod": _mod,
+    "floor_divide": _floor_divide,
+    "where": _where,
+    "leaky_relu": lambda g, out, x, slope: g.LeakyRelu(g.value(x), alpha=slope),
+    "sum": _reduction("ReduceSum"),
+    "mean": _reduction("ReduceMean"),
+    "max": _reduction("ReduceMax"),
+    "min": _reduction("ReduceMin"),
+    "argmax": _position("ArgMax"),
+    "argmin": _position("ArgMin"),
+    "argsort": _argsort,
+    "cumsum": lambda g, out, x, axis: g.CumSum(g.value(x, out.dtype), g.constant(axis, np.int64)),
+    "matmul": _matmul,
+    "contract": _contract,
+    "softmax": _softmax("Softmax", 0),
+    "log_softmax": _softmax("LogSoftmax", -np.inf),
+    "conv2d": _sliding("Conv"),
+    "max_pool2d": _sliding("MaxPool"),
+    "avg_pool2d": _sliding("AveragePool", count_include_pad=1),
+    "uniform": _random("RandomUniformLike"),
+    "normal": _random("RandomNormalLike"),
+    "batch_size": lambda g, out: g.cast(g.scalar(g.program.inputs[0].shape[0]), np.int64, float),
+}
+
+
+def kept_whole(program: Program) -> set[Op]:
+    """The composite ops that go into the file as one node. The others are opened up."""
+    whole = {op for op in ops.REGISTRY.values() if op.composite and op.name in LOWERINGS}
+    unfit = {step.op for step in program.instructions if step.op in whole and not _fits(step)}
+    if any(step.out.dtype == np.float64 and step.op.composite for step in program.instructions):
+        unfit.add(ops.REGISTRY["erf"])  # it may come out of another op
+    return whole - unfit
+
+
+def _fits(step: Instruction) -> bool:
+    if "softmax" in step.op.name:
+        return len(step.params["axis"]) == 1
+    if "pool" in step.op.name:  # ONNX Runtime refuses padding as wide as the window
+        sides = zip(step.params["padding"], step.params["size"], strict=True)
+        if any(max(padding) >= size for padding, size in sides):
+            return False
+    # ONNX Runtime has most of the layers' operators in float32 only.
+    return step.out.dtype == np.float32 or step.op in (ops.add_bias, ops.mean)
