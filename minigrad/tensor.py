@@ -169,8 +169,11 @@ class Tensor(ArrayLike):
         """`new` as a new leaf of this tensor's shape and dtype. A number fills it."""
         if isinstance(new, handover.Data) and new._owner is not None:
             new = leaf(new.view(np.ndarray)[()])  # already private: no need to copy
+        new = as_tensor(new)
+        if new.shape == self.shape and new.dtype == self.dtype and not tapes():
+            return leaf(np.asarray(new._value)[()])
         with no_grad():
-            new = as_tensor(new).detach()
+            new = new.detach()
             if new.shape not in (self.shape, ()):
                 raise ValueError(
                     f"Cannot assign shape {new.shape} to the .{field} of a tensor of shape "
