@@ -15,9 +15,6 @@ from minigrad.optim.optimizer import Optimizer
 FORMAT_VERSION = 1
 _VERSION_KEY, _TRAINING_KEY = "minigrad_format", "minigrad_training"
 _NUMPY_TYPES = ("F16", "F32", "F64", "I", "U", "BOOL")  # how their names begin
-    "BOOL",
-    *["F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64"],
-}
 
 
 def save(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> None:
