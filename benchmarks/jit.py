@@ -116,7 +116,7 @@ def cases():
     yield Case(f"jitted step against its products: {WIDE}", products, 0.87)
 
     for network in STANDARD:
-        batches, epochs = max(20, 10_000 // network.batch), 10 if network in SMALL else 2
+        batches, epochs = 4_000 // network.batch if network == WIDE else 10_000 // network.batch, 10
         for recipe in _recipes(network):
             contenders = {
                 name: partial(warmed, setup, network, *recipe, batches, epochs)

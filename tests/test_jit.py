@@ -114,6 +114,17 @@ def test_training(name):
     same_as_plain(story, compilations=1)
 
 
+@pytest.mark.parametrize("name", ["Nesterov", "Adam"])
+def test_training_a_wide_layer_whose_update_joins_its_product(name):
+    def story(jit):
+        wide = [nn.Dense(5, 131, "tanh"), nn.Dense(131, 133, "tanh"), nn.Dense(133, 5)]
+        model, _, step = training(jit, OPTIMIZERS[name], wide)
+        model.astype(np.float64)
+        return run(step), everything(model)
+
+    same_as_plain(story, compilations=1)
+
+
 def test_the_function_itself_no_longer_runs():
     calls = []
     count = mg.custom_op(lambda x: calls.append(1) or x, lambda g, out, x: g)
@@ -319,13 +330,25 @@ def test_a_guard_notices_each_kind_of_change():
     same_as_plain(story, compilations=11)
 
 
+@pytest.mark.parametrize("position", range(3))
+def test_each_layer_of_a_list_is_guarded(position):
+    def story(jit):
+        model = nn.Sequential(*[nn.Dense(3, 3) for _ in range(3)])
+        predict = jit(model)
+        before = [predict(x) for x in X[:4]]
+        model[position] = nn.Tanh()
+        return before, [predict(x) for x in X[:4]]
+
+    same_as_plain(story, compilations=2)
+
+
 def test_it_says_why_it_traced_again():
     model, _, step = training(mg.jit, middle=[nn.Dropout(0.5)])
     run(step)
     assert step.retrace_reason == "it was the first call"
     model.eval()
     run(step)
-    assert step.retrace_reason == "model.layers[1].training changed"
+    assert step.retrace_reason.endswith(".training changed")
     step(X[0, :3], Y[0, :3])
     assert "float64[3, 3]" in step.retrace_reason
 

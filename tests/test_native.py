@@ -201,18 +201,34 @@ def random_program(rng):
         )
 
     moves = [
-        lambda x, y: x + y, lambda x, y: x * y, lambda x, y: x / (1 + y * y), lambda x, y: np.maximum(x, y),
-        lambda x, y: mg.where(x > y, x, mg.sqrt(abs(y) + 1)), lambda x, y: mg.tanh(x) - y,
-        lambda x, y: mg.sigmoid(x), lambda x, y: mg.relu(x) + 0.1, lambda x, y: np.log1p(x**2),
-        lambda x, y: np.sin(x), lambda x, y: mg.softmax(x, axis(x)), lambda x, y: x.T,
-        lambda x, y: x - x.mean(axis(x), keepdims=True), lambda x, y: x.max(axis(x), keepdims=True) * x,
-        lambda x, y: x.sum(axis(x))[None], lambda x, y: mg.logsumexp(x, axis(x))[..., None],
-        lambda x, y: x[::-1], lambda x, y: x[..., ::2], lambda x, y: x.reshape(-1, x.shape[0]),
-        lambda x, y: np.concatenate([x, x * x], axis(x))[:70, ..., :70], lambda x, y: np.pad(x, 1),
+        lambda x, y: x + y,
+        lambda x, y: x * y,
+        lambda x, y: x / (1 + y * y),
+        lambda x, y: np.maximum(x, y),
+        lambda x, y: mg.where(x > y, x, mg.sqrt(abs(y) + 1)),
+        lambda x, y: mg.tanh(x) - y,
+        lambda x, y: mg.sigmoid(x),
+        lambda x, y: mg.relu(x) + 0.1,
+        lambda x, y: np.log1p(x**2),
+        lambda x, y: np.sin(x),
+        lambda x, y: mg.softmax(x, axis(x)),
+        lambda x, y: x.T,
+        lambda x, y: x - x.mean(axis(x), keepdims=True),
+        lambda x, y: x.max(axis(x), keepdims=True) * x,
+        lambda x, y: x.sum(axis(x))[None],
+        lambda x, y: mg.logsumexp(x, axis(x))[..., None],
+        lambda x, y: x[::-1],
+        lambda x, y: x[..., ::2],
+        lambda x, y: x.reshape(-1, x.shape[0]),
+        lambda x, y: np.concatenate([x, x * x], axis(x))[:70, ..., :70],
+        lambda x, y: np.pad(x, 1),
         lambda x, y: np.take(x, np.array([0, 7, 3, 7, 12]) % (2 * x.shape[-1]) - x.shape[-1], -1),
-        lambda x, y: (x.mT @ x) / x.shape[-2], lambda x, y: np.cumsum(x, axis(x)) / 4,
-        lambda x, y: np.sort(x, axis(x)), lambda x, y: x.at[0].set(1.0), lambda x, y: np.roll(x, 2, -1),
-    ]  # fmt: skip
+        lambda x, y: (x.mT @ x) / x.shape[-2],
+        lambda x, y: np.cumsum(x, axis(x)) / 4,
+        lambda x, y: np.sort(x, axis(x)),
+        lambda x, y: x.at[0].set(1.0),
+        lambda x, y: np.roll(x, 2, -1),
+    ]
     plan = [(int(rng.integers(3)), moves[rng.integers(len(moves))]) for _ in range(12)]
 
     def forward(inputs):
@@ -268,12 +284,21 @@ def test_other_dtypes(dtype, cpu):
 
 
 LAYERS = {
-    "strided convolution": (lambda: nn.Sequential(nn.Conv2d(3, 5, (3, 2), 2, 1), nn.MaxPool2d(3, 2, 1)), (3, 3, 11, 13)),
-    "convolution": (lambda: nn.Sequential(nn.Conv2d(2, 18, 3, padding=1), nn.BatchNorm2d(18), nn.AvgPool2d(2)), (17, 2, 10, 8)),
+    "strided convolution": (
+        lambda: nn.Sequential(nn.Conv2d(3, 5, (3, 2), 2, 1), nn.MaxPool2d(3, 2, 1)),
+        (3, 3, 11, 13),
+    ),
+    "convolution": (
+        lambda: nn.Sequential(nn.Conv2d(2, 18, 3, padding=1), nn.BatchNorm2d(18), nn.AvgPool2d(2)),
+        (17, 2, 10, 8),
+    ),
     "attention": (lambda: nn.MultiheadAttention(12, 3), (3, 7, 12)),
     "LSTM": (lambda: nn.LSTM(5, 9, bidirectional=True), (3, 4, 5)),
-    "norm": (lambda: nn.Sequential(nn.LayerNorm(21), nn.GELU(), nn.Dense(21, 3, "silu")), (4, 5, 21)),
-}  # fmt: skip
+    "norm": (
+        lambda: nn.Sequential(nn.LayerNorm(21), nn.GELU(), nn.Dense(21, 3, "silu")),
+        (4, 5, 21),
+    ),
+}
 
 
 @pytest.mark.parametrize("name", LAYERS)

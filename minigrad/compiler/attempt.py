@@ -29,7 +29,7 @@ class Call(NamedTuple):
 
 
 class Attempt:
-    """What is known about a function for one kind of arguments, in one state of its surroundings."""
+    """What is known about a function, for one kind of arguments and one state of its world."""
 
     def __init__(self, function: Callable[..., Any], raise_at_once: bool) -> None:
         self._function, self._raise_at_once = function, raise_at_once

@@ -51,8 +51,8 @@ def write_entry(variant: Variant, guards: Guards, examples: Sequence[Any]) -> En
     """A function of the flat arguments, which returns the call's result, or MISS."""
     trace = variant.trace
     scope = Scope(
-        MISS=MISS, LOCK=LOCK, ledger=ledger, get_mode=mode.get, variant=variant, token=variant.token,
-        run=variant.executable.run,
+        MISS=MISS, LOCK=LOCK, ledger=ledger, get_mode=mode.get, variant=variant,
+        token=variant.token, run=variant.executable.run,
     )  # fmt: skip
     conditions, copies = [], ["pass"]
     for position in range(len(examples)):

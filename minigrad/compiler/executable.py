@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.compiler import memory
+from minigrad.compiler.fusion import fuse_into_products
 from minigrad.compiler.kernels import Buffer, Check, Kernel, Nest, View, load
 from minigrad.compiler.lowering import Lowering
 from minigrad.compiler.native.machine import Call, NativeCalls, check_function, python_function
@@ -70,6 +71,7 @@ class Executable:
         kernels = lowering.kernels.list
         memory.drop_unused_stores(kernels, [*results, *updates])
         memory.place_updates(kernels, list(zip(states, updates, strict=True)))
+        kernels = fuse_into_products(kernels)
         memory.allocate(kernels, results)
         self.results = [view.as_array() for view in results]
         self.kernels = [kernel for kernel in kernels if kernel.writes or kernel.may_fail]

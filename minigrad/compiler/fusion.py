@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from minigrad.compiler.kernels import Buffer, Expr, Kernel, Nest, Shape, View, load
 from minigrad.compiler.native.schedule import transposition_of
 
 _LARGEST_NEST = 120  # in operations: beyond this, registers spill and compiling slows
+_LARGEST_FINISH = 48  # its code is repeated for each register of a product's tile
+_SMALLEST_FINISHED_PRODUCT = 16_384  # a smaller result is still in the first-level cache
 
 
 class Kernels:
@@ -77,13 +80,12 @@ class Kernels:
 
         Transposing block by block is several times faster than loading element by element.
         """
-        if expr.op == "load":
-            view = expr.source
-            if view.shift or leader.shift or not transposition_of(view, leader):
-                return expr
-            return load(self.rearranged(view, leader.order()))
-        args = tuple(self.in_step_with(arg, leader) for arg in expr.args)
-        return expr if args == expr.args else Expr(expr.op, expr.dtype, args, size=expr.size)
+
+        def aligned(view: View) -> View:
+            is_in_step = view.shift or leader.shift or not transposition_of(view, leader)
+            return view if is_in_step else self.rearranged(view, leader.order())
+
+        return expr.with_views(aligned)
 
     def _accepts(self, position: int, target: View, expr: Expr, loads: list[View]) -> bool:
         nest = self.list[position] if position >= 0 else None
@@ -102,6 +104,37 @@ class Kernels:
             self._reader[view.buffer] = max(position, self._reader.get(view.buffer, -1))
         for view in writes:
             self._writer[view.buffer] = position
+
+
+def fuse_into_products(kernels: list[Kernel]) -> list[Kernel]:
+    """Let a large product finish each tile, say by updating weights, while it is in registers."""
+    fused: list[Kernel] = []
+    for kernel in kernels:
+        product = fused[-1] if fused else None
+        if isinstance(product, Nest) and isinstance(kernel, Nest) and _can_finish(product, kernel):
+            spread = partial(View.spread, shape=product.shape, axes=range(len(kernel.shape)))
+            product.stores += [(spread(view), x.with_views(spread)) for view, x in kernel.stores]
+            product.unstored = kernel.unstored
+        else:
+            fused.append(kernel)
+    return fused
+
+
+def _can_finish(product: Nest, nest: Nest) -> bool:
+    rank, result = len(nest.shape), product.stores[0][0]
+    if product.vector_axis is None or product.vector_axis >= rank or len(product.stores) > 1:
+        return False
+    own = View(result.buffer, result.shape[:rank], result.strides[:rank])
+    operands = [id(view.buffer.memory) for view in product.reads if view.buffer.memory is not None]
+    return (
+        nest.may_grow
+        and product.folded[:1] == (rank,)
+        and result.buffer.size >= _SMALLEST_FINISHED_PRODUCT
+        and sum(expr.size for _, expr in nest.stores) <= _LARGEST_FINISH
+        and {view for view in nest.reads if view.buffer is own.buffer} == {own}
+        and all(view.strides in (own.strides, (0,) * rank) for view in (*nest.reads, *nest.writes))
+        and not any(id(view.buffer.memory) in operands for view in nest.writes)
+    )
 
 
 def largest_load(expr: Expr) -> View | None:

@@ -87,7 +87,8 @@ class Guards:
         self.tensors: dict[Node, str] = {}
         self.problem: JitError | None = None
         self._observer = observer
-        self._seen: dict[Any, Any] = {}
+        self._visited: dict[tuple[int, bool], Any] = {}  # holds them, so that no id is reused
+        self._guarded: set[tuple[int, Any]] = set()
         self._pending = deque((path, thing, True) for path, thing in roots)
         for namespace, name in observer.globals_named():
             self._item(namespace, name, name)
@@ -129,10 +130,10 @@ class Guards:
     def _follow(
         self, reader: str, holder: Any, key: Any, value: Any, path: str, named: bool
     ) -> None:
-        if (id(holder), key) not in self._seen:
-            self._seen[id(holder), key] = holder
+        if (id(holder), key) not in self._guarded:
+            self._guarded.add((id(holder), key))
             self.list.append(Guard(reader, holder, key, value, path))
-            self._pending.append((path, value, named))
+        self._pending.append((path, value, named))
 
     def _item(self, holder: Any, key: Any, path: str, named: bool = True) -> None:
         self._follow("{0}[{1}]", holder, key, holder[key], path, named)
@@ -145,8 +146,8 @@ class Guards:
         if isinstance(thing, Node):
             # Of all ways to a tensor, that which ends in an attribute names it best.
             self.tensors[thing] = min(self.tensors.get(thing, path), path, key=_ends_in_item)
-        elif not is_value(thing) and (id(thing), named) not in self._seen:
-            self._seen[id(thing), named] = thing
+        elif not is_value(thing) and (id(thing), named) not in self._visited:
+            self._visited[id(thing), named] = thing
             if isinstance(thing, np.ndarray):
                 self._array(path, thing, named)
             elif isinstance(thing, list | tuple | dict | set | frozenset | deque):

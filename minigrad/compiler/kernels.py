@@ -126,6 +126,12 @@ class Expr:
             return [self.source, self.source.shift] if self.source.shift else [self.source]
         return [view for arg in self.args for view in arg.loads()]
 
+    def with_views(self, change: Callable[[View], View]) -> Expr:
+        """The same arithmetic on other views."""
+        if self.op == "load":
+            return load(change(self.source))
+        return replace(self, args=tuple(arg.with_views(change) for arg in self.args))
+
 
 def load(view: View) -> Expr:
     return Expr("load", view.dtype, source=view)
@@ -150,7 +156,7 @@ class Nest:
     """For each index of `shape`: evaluate the expressions in turn, and store them.
 
     A load from a view that an earlier expression stores to takes that expression's value. With
-    `folded` axes there is one expression, whose values are combined by `fold` before the store.
+    `folded` axes, the first expression's values are combined by `fold` before anything is stored.
     """
 
     shape: Shape

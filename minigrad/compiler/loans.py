@@ -127,7 +127,7 @@ def loan_of(tensor: Node) -> Loan:
 
 
 def describe(tensor: Node) -> tuple[Any, bool]:
-    """The shape and dtype of a tensor, and whether it requires a gradient, without disturbing it."""
+    """A tensor's shape and dtype, and whether it requires a gradient, without disturbing it."""
     value = object.__getattribute__(tensor, "_value")
     if isinstance(value, Loan):
         return value.kind, value.requires_grad

@@ -12,7 +12,7 @@ from minigrad.compiler.kernels import Nest, Shape, View, compute, load, ufunc_ca
 from minigrad.compiler.native.schedule import merged_axes
 from minigrad.compiler.native.target import host
 
-# In multiplications. Below this, waking BLAS's threads and packing for it cost more than they gain.
+# In multiplications. Below this, BLAS's threads gain less than moving data between cores costs.
 _SMALLEST_FOR_BLAS = 1 << 23
 _LONGEST_SUM = 1024  # longer sums are done in blocks, for the cache and for accuracy
 

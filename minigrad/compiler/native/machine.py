@@ -45,11 +45,13 @@ class MachineCode:
 
 def _move_variables_to_registers(module: Any, machine: Any) -> None:
     # The only pass that we need: the IR comes vectorised and unrolled.
-    with llvm.create_pipeline_tuning_options(speed_level=0) as options:
-        with llvm.create_pass_builder(machine, options) as builder:
-            with llvm.create_new_module_pass_manager() as passes:
-                passes.add_sroa_pass()
-                passes.run(module, builder)
+    with (
+        llvm.create_pipeline_tuning_options(speed_level=0) as options,
+        llvm.create_pass_builder(machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_sroa_pass()
+        passes.run(module, builder)
 
 
 def _free(engine: Any, context: Any) -> None:

@@ -103,13 +103,16 @@ class _Emitter:
         else:
             self.pointers, self.values = pointers, dict(self.invariants)
             for point in itertools.product(*tile):
-                values = [self.evaluate(expr, point) for _, expr in self.nest.stores]
-                for (view, _), value in zip(self.nest.stores, values, strict=True):
-                    if view in pointers:
-                        self._store(view, point, value)
+                self._store_all(point)
+
+    def _store_all(self, point: Point) -> None:
+        values = [self.evaluate(expr, point) for _, expr in self.nest.stores]
+        for (view, _), value in zip(self.nest.stores, values, strict=True):
+            if view in self.pointers:
+                self._store(view, point, value)
 
     def _fold(self, pointers: Pointers, tile: tuple[list[Chunk], ...]) -> None:
-        code, (target, expr), folded = self.code, self.nest.stores[0], self.loops[self.kept :]
+        code, expr, folded = self.code, self.nest.stores[0][1], self.loops[self.kept :]
         terms = math.prod(loop.vectors / loop.unroll for loop in folded)
         is_long = self.nest.fold == "add" and terms > _LONGEST_FLOAT32_SUM
         widen = is_long and expr.dtype == np.float32 and self.nest.vector_axis is None
@@ -130,7 +133,9 @@ class _Emitter:
                     total.shuffle(range(half)), total.shuffle(range(half, 2 * half))
                 )
             whole_point = (*point, *((0, 1),) * len(folded))
-            self._store(target, whole_point, arithmetic.convert(total, expr.dtype))
+            self.values = dict(self.invariants)
+            self.values[self._key(expr, whole_point)] = arithmetic.convert(total, expr.dtype)
+            self._store_all(whole_point)
 
     def _folded_loops(
         self,
@@ -166,10 +171,13 @@ class _Emitter:
     def evaluate(self, expr: Expr, point: Point) -> Vec:
         """A vector, or a scalar if `expr` is the same in all lanes."""
         expr = self.forwarded.get(expr, expr)
-        key = expr, tuple([point[i] for i in self.depends_on[expr]])
+        key = self._key(expr, point)
         if key not in self.values:
             self.values[key] = self._computed(expr, point)
         return self.values[key]
+
+    def _key(self, expr: Expr, point: Point) -> tuple[Expr, Point]:
+        return expr, tuple([point[i] for i in self.depends_on[expr]])
 
     def _computed(self, expr: Expr, point: Point) -> Vec:
         if expr in self.forwarded:

@@ -73,7 +73,11 @@ def transposition_of(source: View, target: View) -> tuple[list[Loop], int] | Non
 def schedule(nest: Nest, views: Sequence[View]) -> list[Loop]:
     """The loops, outermost first. Folded ones come last, so that their sums stay in registers."""
     target = nest.stores[0][0]
-    leader = max(views, key=lambda view: view.elements) if nest.folded else target
+    leader = (
+        max(nest.stores[0][1].loads() or views, key=lambda view: view.elements)
+        if nest.folded
+        else target
+    )
     loops = _loops(views, [axis for axis in target.order() if axis not in nest.folded])
     loops += _loops(views, [axis for axis in leader.order() if axis in nest.folded], True)
     floats = [view.dtype for view in views if view.dtype.kind == "f"]
@@ -126,7 +130,7 @@ def _tiled_product(nest: Nest, loops: list[Loop], vector: Loop) -> list[Loop]:
         _unroll(rows, registers // 2 // width if width > 1 else 4)
     else:
         width = _unroll([vector], registers // 8 if rows else 8)
-        _unroll(rows, min(16, (registers - width - 2) // width))
+        _unroll(rows, min(16, registers * 3 // 4 // width))
     # Rows go innermost: they all reuse the panel of b that is in the cache.
     return [loop for loop in kept if loop not in rows] + rows + loops[len(kept) :]
 
@@ -138,6 +142,6 @@ def _unroll(loops: list[Loop], most: int) -> int:
         room, steps = most // total, loop.vectors
         divisor = next(n for n in range(room, 0, -1) if steps % n == 0)
         evenly = math.ceil(steps / math.ceil(steps / room))
-        loop.unroll = divisor if 3 * divisor >= 2 * evenly else evenly  # a divisor leaves no tail
+        loop.unroll = divisor if 2 * divisor > evenly else evenly  # a divisor leaves no tail
         total *= loop.unroll
     return total
