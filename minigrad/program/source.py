@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import ast
 import keyword
-import re
 import unicodedata
 from typing import Any
 
@@ -37,7 +37,7 @@ _CALLS = {
 }
 _REDUCTIONS = ("sum", "mean", "max", "min", "argmax", "argmin")
 # Composite ops that read better whole than opened up.
-_KEPT = (ops.mean, ops.add_bias)
+READABLE_WHOLE = (ops.mean, ops.add_bias, ops.outer)
 
 
 class Source(str):
@@ -53,14 +53,14 @@ class Source(str):
         return namespace[self.name]
 
 
-def numpy_source(program: Program, name: str = "program", types: bool = False) -> Source:
-    """Write `program` out. With `types`, a comment gives each value's dtype and shape."""
-    return _Writer(expand(program, keep=_KEPT), types).source(name)
+def numpy_source(program: Program, name: str = "program") -> Source:
+    """Write `program` out as a function of its inputs."""
+    return _Writer(expand(program, keep=READABLE_WHOLE)).source(name)
 
 
 class _Writer:
-    def __init__(self, program: Program, types: bool) -> None:
-        self.program, self.types = program, types
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self.names: dict[Any, str] = {}
         self.counts: dict[str, int] = dict.fromkeys(("np", "abs", "float", "REGISTRY"), 1)
         self.namespace: dict[str, Any] = {}
@@ -96,7 +96,7 @@ class _Writer:
         self.counts[name] = 1
         return name
 
-    def name(self, var: Var, default: str = "v") -> str:
+    def name(self, var: Var, default: str = "t") -> str:
         if var not in self.names:
             self.names[var] = self.fresh(var.name or default)
         return self.names[var]
@@ -110,6 +110,8 @@ class _Writer:
             return _literal(var.constant)
         if not var.shape:
             return f"np.{var.dtype}({_literal(var.constant.item())})"
+        if np.array_equal(var.constant, np.arange(var.size)) and var.dtype == np.int64:
+            return f"np.arange({var.size})"
         name = self.name(var, "constant")
         if 0 < var.size <= _LARGEST_LITERAL:
             array = f"np.array({_literal(var.constant.tolist())}, np.{var.dtype})"
@@ -121,11 +123,7 @@ class _Writer:
 
     def operand(self, var: Var) -> str:
         """The text of `var`, safe to put beside an operator."""
-        text = self.text(var)
-        bare, removed = text, 1
-        while removed:
-            bare, removed = re.subn(r"\([^()]*\)|\[[^][]*\]", "", bare)
-        return f"({text})" if " " in bare or bare.startswith("-") else text
+        return f"({self.text(var)})"
 
     def write(self, step: Instruction) -> None:
         is_primitive = ops.REGISTRY.get(step.op.name) is step.op
@@ -133,12 +131,12 @@ class _Writer:
             self.write_scatter(step)
             return
         text = self.expression(step) if is_primitive else self.call(self.hold(step), step)
-        out = step.out
+        text, out = ast.unparse(ast.parse(text)), step.out  # drops needless parentheses
         movable = step.operands and self.uses.get(out) == 1  # random draws keep their order
-        if movable and not out.name and not self.types and len(text) < 40:
+        if movable and not out.name and len(text) < 40:
             self.inlined[out] = text
         else:
-            self.lines.append(f"{self.name(out)} = {text}" + f"  # {out.type}" * self.types)
+            self.lines.append(f"{self.name(out)} = {text}")
 
     def expression(self, step: Instruction) -> str:
         name, params, operands = step.op.name, step.params, step.operands
@@ -149,8 +147,8 @@ class _Writer:
             return _CALLS[name].format(*map(self.text, operands), **settings)
         if name in _REDUCTIONS:
             axis = params["axis"]
-            axis = axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
             everything = axis == tuple(range(len(operands[0].shape)))
+            axis = axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
             options = f", axis={axis}" * (not everything) + ", keepdims=True" * params["keepdims"]
             return f"np.{name}({self.text(operands[0])}{options})"
         if step.op is ops.matmul:
@@ -159,6 +157,10 @@ class _Writer:
                 for var, flag in zip(operands, ("transpose_a", "transpose_b"), strict=True)
             ]
             return " @ ".join(sides)
+        if step.op is ops.outer:
+            are_vectors = len(step.out.shape) == 2
+            form = "np.outer({}, {})" if are_vectors else "{}[..., :, None] * {}[..., None, :]"
+            return form.format(*map(self.operand, operands))
         if step.op is ops.index:
             return f"{self.operand(operands[0])}[{_key(params['key'])}]"
         if step.op is ops.gather:

@@ -9,6 +9,7 @@ from minigrad.backward import backpropagate
 from minigrad.graph import apply, leaf, mode, no_grad, topological_order
 from minigrad.handover import read_only
 from minigrad.program import (
+    READABLE_WHOLE,
     Instruction,
     Program,
     Recorder,
@@ -90,7 +91,7 @@ def _both_passes(
             var = recorder.var(gradients[nodes[entry]])
             var.name = var.name or f"d_{entry.plain}"
     program = recorder.program([nodes[root], *(gradients[nodes[entry]] for entry in wanted)])
-    program = simplify(expand(program, keep=(ops.mean, ops.add_bias)))
+    program = simplify(expand(program, keep=READABLE_WHOLE))
 
     loss, steps = program.outputs[0], program.instructions
     turn = max((i + 1 for i, step in enumerate(steps) if step.out is loss), default=0)
