@@ -1,13 +1,29 @@
 """minigrad: build a model, see its graph, and watch its backward pass."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from minigrad import nn, optim
 from minigrad.functions import *
 from minigrad.graph import no_grad
 from minigrad.ops.random import seed
 from minigrad.tensor import Tensor
+
+if TYPE_CHECKING:
+    from minigrad.compiler import jit
+    from minigrad.io import export_onnx, load, save
+    from minigrad.training import batches, fit
+    from minigrad.transforms import (
+        grad,
+        gradcheck,
+        hessian,
+        jacobian,
+        jvp,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
+    from minigrad.viz import diagnose, draw, explain
 
 __version__ = "0.1.0"
 

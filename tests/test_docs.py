@@ -4,6 +4,7 @@ A block marked `output` is what the code prints. docs/pictures/lessons.py rewrit
 """
 
 import re
+import runpy
 import sys
 import types
 from pathlib import Path
@@ -49,3 +50,8 @@ def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#\s]+)", prose) + re.findall(r'src="([^"]+)"', prose)
     local = [target for target in targets if "://" not in target]
     assert [target for target in local if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_that_of_todays_docstrings():
+    script = runpy.run_path(str(ROOT / "docs" / "pictures" / "reference.py"))
+    assert script["page"]() == text_of(script["PAGE"]), "run python docs/pictures/reference.py"
