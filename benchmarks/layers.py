@@ -10,6 +10,8 @@ from benchmarks.harness import Case, main
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
+JITTED = "minigrad under jit"
+
 # layer: (arguments, input shape) when small, and when large
 LAYERS = {
     "Conv2d": [((1, 4, 3), (4, 1, 8, 8)), ((16, 32, 3, 1, 1), (64, 16, 14, 14))],
@@ -29,8 +31,19 @@ LAYERS = {
 }
 
 
+def compiled_if_asked(library, work):
+    if library != JITTED:
+        return work
+    from minigrad import jit
+
+    work = jit(work)
+    for _ in range(4):
+        work()
+    return work
+
+
 def layer_pass(library, name, arguments, shape):
-    if library == "minigrad":
+    if library != "PyTorch":
         from minigrad import Tensor as tensor
         from minigrad import nn
     else:
@@ -55,7 +68,7 @@ def layer_pass(library, name, arguments, shape):
             leaf.grad = None
         forward().backward(gradient)
 
-    return work
+    return compiled_if_asked(library, work)
 
 
 def our_model(kind, *sizes):
@@ -107,7 +120,7 @@ def training_step(library, batch, kind, *sizes):
         x, y = rng.random((batch, 1, 28, 28), np.float32), rng.integers(10, size=batch)
     else:
         x, y = rng.integers(sizes[0], size=(2, batch, sizes[-1]))
-    if library == "minigrad":
+    if library != "PyTorch":
         from minigrad import nn, optim
 
         model, loss = our_model(kind, *sizes), nn.cross_entropy
@@ -126,7 +139,7 @@ def training_step(library, batch, kind, *sizes):
         loss(model(x), y).backward()
         optimizer.step()
 
-    return work
+    return compiled_if_asked(library, work)
 
 
 def peak_memory(*arguments):
@@ -142,23 +155,31 @@ def peak_memory(*arguments):
     return measure
 
 
-def both(setup, *arguments):
-    return {library: partial(setup, library, *arguments) for library in ("minigrad", "PyTorch")}
+def case(work, setup, *arguments, **options):
+    libraries = ("minigrad", "PyTorch", JITTED)
+    contenders = {library: partial(setup, library, *arguments) for library in libraries}
+    return Case(work, contenders, against=("PyTorch",), **options)
 
 
 def cases():
     for name, (small, large) in LAYERS.items():
-        yield Case(f"small layer: {name}, {small[1]}", both(layer_pass, name, *small), target=1)
-        yield Case(f"large layer: {name}, {large[1]}", both(layer_pass, name, *large))
+        yield case(f"small layer: {name}, {small[1]}", layer_pass, name, *small, target=1)
+        yield case(f"large layer: {name}, {large[1]}", layer_pass, name, *large)
     for name, *arguments in [
         ("Fashion-MNIST CNN, batch 128", 128, "cnn"),
         ("Fashion-MNIST CNN, batch 8", 8, "cnn"),
         ("transformer, width 64, 16 x 64 tokens", 16, "transformer", 80, 64, 4, 2, 64),
         ("transformer, width 192, 16 x 128 tokens", 16, "transformer", 80, 192, 6, 3, 128),
     ]:
-        yield Case(f"step: {name}", both(training_step, *arguments), target=0.5)
-        memory = both(peak_memory, *arguments)
-        yield Case(f"peak memory: {name}", memory, target=0.5, self_measured=True, unit="B")
+        yield case(f"step: {name}", training_step, *arguments, target=0.5)
+        yield case(
+            f"peak memory: {name}",
+            peak_memory,
+            *arguments,
+            target=0.5,
+            self_measured=True,
+            unit="B",
+        )
 
 
 if __name__ == "__main__":

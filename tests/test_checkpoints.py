@@ -39,7 +39,10 @@ def train(model, optimizer, epochs, schedule=None):
 
 @pytest.mark.parametrize("schedule_first", [True, False])
 @pytest.mark.parametrize("kind", [optim.SGD, optim.Momentum, optim.AdamW, optim.RMSprop])
-def test_resumed_training_equals_uninterrupted_training(path, kind, schedule_first):
+def test_resumed_training_equals_uninterrupted_training(path, monkeypatch, kind, schedule_first):
+    # Under jit a new model's first steps run on NumPy, which rounds the last bit otherwise.
+    monkeypatch.setattr(mg.jit, "enabled", is_compiled := kind is optim.Momentum)
+
     def cosine(optimizer):
         return optim.CosineAnnealingLR(optimizer, 5, warmup=1)
 
@@ -55,7 +58,8 @@ def test_resumed_training_equals_uninterrupted_training(path, kind, schedule_fir
     schedule = cosine(optimizer) if schedule_first else None
     mg.load(path, resumed, optimizer)
     train(resumed, optimizer, 3, schedule or cosine(optimizer))
-    assert_equal(resumed.state_dict(), model.state_dict())
+    for name, expected in model.state_dict().items():
+        assert_allclose(resumed.state_dict()[name], expected, rtol=0, atol=1e-5 * is_compiled)
 
 
 def test_loading_takes_a_running_optimizer_back(path):

@@ -1,6 +1,8 @@
 """Each layer against PyTorch's, on the same weights."""
 
 import math
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -139,6 +141,10 @@ def test_random_windows_agree_with_pytorch(torch):
         assert_same(torch, *mean, x)
 
 
+def test_a_convolution_too_large_for_one_product_agrees_with_pytorch(torch):
+    assert_same(torch, *twins(torch, "Conv2d", 8, 2, 5), RNG.normal(size=(9, 8, 41, 40)))
+
+
 def test_tied_maxima_share_the_gradient():
     x = mg.Tensor([[[7.0, 7.0], [1.0, 2.0]]], requires_grad=True)
     nn.MaxPool2d(2)(x).sum().backward()
@@ -248,3 +254,36 @@ def test_activations_are_found_by_name(name):
 def test_mistakes_get_a_cause_and_a_fix(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+first = itemgetter(0)
+
+
+def looked_up(table, x):
+    return x * table([0, 2])
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [
+        (lambda: [nn.Conv2d(2, 2, 2, padding=1), nn.GELU(), nn.MaxPool2d(2, 1, 1)], (2, 2, 3, 3)),
+        (lambda: [nn.Conv2d(1, 2, 2, 2), nn.BatchNorm2d(2), nn.AvgPool2d(2)], (2, 1, 4, 5)),
+        (lambda: [nn.LayerNorm(4), nn.MultiheadAttention(4, 2), first], (2, 3, 4)),
+        (lambda: [nn.LSTM(2, 2), first, nn.GRU(2, 2), first], (2, 2, 2)),
+        (lambda: [partial(looked_up, nn.Embedding(3, 2)), nn.LeakyReLU()], (2, 2)),
+    ],
+)
+def test_layers_work_with_transforms_drawings_and_explanations(build, shape):
+    model, x = nn.Sequential(build()).astype(float).eval(), RNG.normal(size=shape)
+
+    def loss(x):
+        return mg.sin(model(x)).sum()
+
+    mg.gradcheck(loss, x, order=2)
+    both = np.stack([x, -x])
+    assert_allclose(mg.vmap(mg.grad(loss))(both).numpy()[1], mg.grad(loss)(-x).numpy(), atol=1e-12)
+    value = loss(leaf := mg.Tensor(x, requires_grad=True, name="images"))
+    assert "images" in str(mg.explain(value)) and "digraph" in mg.draw(model).source
+    value.backward()
+    assert "images" in mg.draw(value, max_nodes=500).source
+    assert_allclose(leaf.grad.numpy(), mg.grad(loss)(x).numpy(), atol=1e-12)

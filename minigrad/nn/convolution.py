@@ -83,7 +83,7 @@ class Conv2d(Module):
             out = concatenate(parts, axis=1)
         if self.bias is None:
             return out
-        return ops.add_bias(out, ops.reshape(self.bias, shape=(self.out_channels, 1, 1)))
+        return ops.add_bias(out, ops.reshape(self.bias, shape=(1, self.out_channels, 1, 1)))
 
     def _padding(self) -> Padding:
         if self.padding != "same":

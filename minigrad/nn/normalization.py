@@ -78,8 +78,10 @@ class _BatchNorm(Module):
             takes = "shape " + " or ".join(self._shapes.values()).format(n=self.num_features)
             raise misfit(self, takes, x.shape, "The features or channels come second.")
 
+        shape = (1, self.num_features, *[1] * (x.ndim - 2))
+
         def per_channel(values: Tensor) -> Tensor:
-            return values if x.ndim == 2 else values.reshape(self.num_features, *[1] * (x.ndim - 2))
+            return values if x.ndim == 2 else ops.reshape(values, shape=shape)
 
         if self.training or not self.track_running_stats:
             count, others = x.size // self.num_features, (0, *range(2, x.ndim))
