@@ -168,6 +168,7 @@ def cases():
     for name, *arguments in [
         ("Fashion-MNIST CNN, batch 128", 128, "cnn"),
         ("Fashion-MNIST CNN, batch 8", 8, "cnn"),
+        ("transformer, width 16, 4 x 8 tokens", 4, "transformer", 20, 16, 2, 1, 8),
         ("transformer, width 64, 16 x 64 tokens", 16, "transformer", 80, 64, 4, 2, 64),
         ("transformer, width 192, 16 x 128 tokens", 16, "transformer", 80, 192, 6, 3, 128),
     ]:

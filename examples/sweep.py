@@ -5,6 +5,9 @@ cores or on a Dask cluster whose workers have minigrad:
 
     python examples/sweep.py
     python examples/sweep.py --dask tcp://SCHEDULER:8786
+
+The threads of a process share one random stream, so for repeatable results start each Dask
+worker with --nthreads 1.
 """
 
 import argparse

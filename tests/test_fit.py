@@ -79,6 +79,18 @@ def test_lists_tables_and_tensors_train_like_arrays(convert):
     assert histories[0] == histories[1]
 
 
+def test_validation_columns_are_matched_by_name():
+    model, table = nn.Dense(3, 1), pd.DataFrame(X, columns=["a", "b", "c"])
+    history = mg.fit(model, table, Y, epochs=1, validation=(table[["c", "a", "b"]], Y))
+    assert history["val_loss"][0] == pytest.approx(nn.mse_loss(model(X), Y).item())
+    with pytest.raises(ValueError, match="only one has 'b'"):
+        mg.fit(model, table, Y, validation=(table.rename(columns={"b": "B"}), Y))
+
+
+def test_a_column_of_vectors_is_a_matrix():
+    assert_array_equal(*mg.batches(pd.Series(list(X)), batch_size=50, shuffle=False), X)
+
+
 def test_a_table_of_mixed_columns_is_read_as_numbers():
     table = pd.DataFrame({"a": [1.5, 2], "b": [True, False], "c": pd.array([3, 4], "Int64")})
     (batch,) = mg.batches(table, shuffle=False)
@@ -97,6 +109,7 @@ def test_a_table_of_mixed_columns_is_read_as_numbers():
             r"row 1 \(index 9\), column 'age'",
         ),
         ([[1, 2], [3, 4]], pd.Series(["cat", "dog"]), "'cat' in row 0, which is not a number"),
+        ([[1, 2], [3, "n/a"]], [0, 1], "'n/a' in row 1, column 1"),
         ([[1, 2], [3]], [0, 1], "differ in length"),
         ([[1, 2], [3, 4]], [0, 1, 2], "x has 2 rows and y has 3 rows"),
         ([], [], "one sample per row"),
@@ -144,10 +157,11 @@ def test_validation_and_metrics_run_in_eval_mode():
     assert [axes.get_ylabel() for axes in history.plot().figure.axes] == ["loss", "accuracy"]
 
 
-def test_a_summed_loss_is_on_one_scale_in_training_and_validation():
+@pytest.mark.parametrize("loss", [nn.squared_error, lambda p, y: nn.squared_error(p, y) ** 0.5])
+def test_any_loss_is_on_one_scale_in_training_and_validation(loss):
     model = nn.Dense(3, 1)
     still = optim.SGD(model.parameters(), lr=0)
-    history = mg.fit(model, X, Y, nn.squared_error, still, 1, batch_size=5, validation=(X, Y))
+    history = mg.fit(model, X, Y, loss, still, 1, batch_size=5, shuffle=False, validation=(X, Y))
     assert_allclose(history["val_loss"], history["loss"], rtol=1e-5)
 
 

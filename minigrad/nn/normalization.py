@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import ops
+from minigrad import leaves, ops
 from minigrad.functions.arguments import as_float_tensor
-from minigrad.graph import no_grad
+from minigrad.graph import Value, tapes, value_of
 from minigrad.nn.arguments import changed_settings, misfit
 from minigrad.nn.init import check_sizes
 from minigrad.nn.module import Module
@@ -62,7 +62,8 @@ class _BatchNorm(Module):
         check_sizes(type(self).__name__, num_features=num_features)
         if momentum is not None and not 0 <= momentum <= 1:
             raise ValueError(f"{type(self).__name__}: momentum lies in [0, 1], not {momentum}.")
-        self.num_features, self.eps, self.momentum = int(num_features), float(eps), momentum
+        self.num_features, self.eps = int(num_features), float(eps)
+        self.momentum = None if momentum is None else float(momentum)
         self.affine, self.track_running_stats = affine, track_running_stats
         ones, zeros = np.ones(num_features, dtype), np.zeros(num_features, dtype)
         if affine:
@@ -102,13 +103,15 @@ class _BatchNorm(Module):
             return centered / per_channel(deviation)
         return ops.add_bias(centered * per_channel(self.weight / deviation), per_channel(self.bias))
 
-    @no_grad()
     def _track(self, mean: Tensor, variance: Tensor, count: int) -> None:
-        self.num_batches_tracked.data = batches = self.num_batches_tracked + 1
-        new = 1 / batches if self.momentum is None else self.momentum
-        unbiased = count / (count - 1)
-        self.running_mean.data = (1 - new) * self.running_mean + new * mean
-        self.running_var.data = (1 - new) * self.running_var + new * unbiased * variance
+        # Arrays are quicker, but a tape hears only what happens to Tensors.
+        plain: Value = Tensor.detach if tapes() else value_of
+        batches = plain(self.num_batches_tracked) + 1
+        share = ops.astype(1 / batches, mean.dtype) if self.momentum is None else self.momentum
+        unbiased = plain(variance) * (count / (count - 1))
+        for running, new in ((self.running_mean, plain(mean)), (self.running_var, unbiased)):
+            leaves.assign(running, plain(running) * (1 - share) + new * share)
+        leaves.assign(self.num_batches_tracked, batches)
 
     def extra_repr(self) -> str:
         return f"{self.num_features}" + changed_settings(

@@ -73,7 +73,11 @@ class _Recurrent(Module):
         from_input = self._linear(x, f"ih_{cell}")  # all steps in one product
         outputs = []
         for t in range(x.shape[-2])[::direction]:
-            state = self._step(from_input[..., t, :], self._linear(state[0], f"hh_{cell}"), state)
+            state = self._step(
+                ops.index(from_input, key=(..., t, slice(None))),
+                self._linear(state[0], f"hh_{cell}"),
+                state,
+            )
             outputs.append(state[0])
         joined = ops.concatenate(outputs[::direction], x.ndim - 2)
         return joined.reshape(*x.shape[:-1], self.hidden_size), state

@@ -27,7 +27,11 @@ def as_rows(data: Any, name: str) -> np.ndarray:
 
 
 def _as_numbers(rows: np.ndarray, data: Any, name: str) -> np.ndarray:
-    cells = rows.ravel().tolist() if rows.dtype.kind == "O" else [rows.flat[0]]
+    # Beside one text, NumPy turns all numbers into texts too, so look at what was given.
+    given = np.array(data, object) if rows.dtype.kind == "U" else rows
+    cells = given.ravel().tolist() if given.dtype.kind == "O" else [rows.flat[0]]
+    if isinstance(cells[0], list | np.ndarray):  # a column that holds a vector in each row
+        return as_rows(rows.tolist(), name)
     for position, cell in enumerate(cells):
         if not (cell is None or isinstance(cell, int | float | np.number | np.bool_)):
             raise TypeError(
@@ -68,6 +72,18 @@ def finite_rows(data: Any, name: str, dtype: np.dtype) -> np.ndarray:
             f"weight into NaN. Fill in or drop such rows: {bad_rows} of {len(rows)}."
         )
     return rows
+
+
+def with_columns_of(table: Any, other: Any, name: str) -> Any:
+    """`other` with its columns in the order of `table`'s, if both name theirs."""
+    ours, theirs = (list(getattr(data, "columns", ())) for data in (table, other))
+    if not ours or not theirs or ours == theirs:
+        return other
+    if unshared := [column for column in ours + theirs if (column in ours) != (column in theirs)]:
+        raise ValueError(
+            f"{name} must have the columns of the training data, but only one has {unshared[0]!r}."
+        )
+    return other[ours]
 
 
 def check_lengths(arrays: dict[str, np.ndarray]) -> None:

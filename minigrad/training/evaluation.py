@@ -72,15 +72,20 @@ def _rows(output: Any, rows: slice) -> Any:
 
 def _loss_per_batch(loss: Loss, prediction: Any, target: Tensor, batch_size: int) -> float:
     """The mean over batches, as in training, so that the two curves can be compared."""
+    rows = len(target)
 
-    def mean_over_batches(size: int) -> float:
-        parts = [slice(start, start + size) for start in range(0, len(target), size)]
-        losses = [float(loss(_rows(prediction, rows), target[rows])) for rows in parts]
-        return float(np.average(losses, weights=[len(target[rows]) for rows in parts]))
+    def losses(size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The loss of each batch, and its share of the rows."""
+        starts = range(0, rows, size)
+        parts = [slice(start, start + size) for start in starts]
+        values = [float(loss(_rows(prediction, part), target[part])) for part in parts]
+        return np.array(values), np.diff([*starts, rows]) / rows
 
-    if len(target) > 3 * batch_size:
-        # A loss that is a mean does not care how the rows are cut, and one cut is far quicker.
-        whole = mean_over_batches(len(target))
-        if math.isclose(whole, mean_over_batches(len(target) // 2 + 1), rel_tol=1e-5):
+    if rows > 3 * batch_size:
+        # Most losses are a mean or a sum over the rows, and then need no cutting into batches.
+        (whole,), (halves, shares) = losses(rows)[0].tolist(), losses(rows // 2 + 1)
+        if math.isclose(whole, halves.dot(shares), rel_tol=1e-5):
             return whole
-    return mean_over_batches(batch_size)
+        if math.isclose(whole, halves.sum(), rel_tol=1e-5):
+            return whole * batch_size / rows
+    return float(np.dot(*losses(batch_size)))

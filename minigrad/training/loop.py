@@ -11,7 +11,7 @@ from minigrad.nn.losses import mse_loss
 from minigrad.nn.module import Module
 from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d
 from minigrad.optim import Adam, Optimizer
-from minigrad.training.data import check_lengths, finite_rows, row_order
+from minigrad.training.data import check_lengths, finite_rows, row_order, with_columns_of
 from minigrad.training.epoch import Loss, run_epoch, training_step
 from minigrad.training.evaluation import Metrics, evaluate, named_metrics
 from minigrad.training.history import History
@@ -46,8 +46,10 @@ def fit(
     optimizer = _checked_optimizer(model, optimizer, schedule)
     _check_settings(loss, epochs, batch_size, validation, patience)
     metrics, dtype = named_metrics(metrics), optimizer.parameters()[0].dtype
+    if validation is not None:
+        x_val, y_val = map(with_columns_of, (x, y), validation, ("validation x", "validation y"))
+        validation = _data_set(x_val, y_val, dtype, "validation ")
     x, y = _data_set(x, y, dtype)
-    validation = None if validation is None else _data_set(*validation, dtype, "validation ")
 
     step = training_step(model, loss, optimizer)
     # In a model that is training, a layer in eval mode was frozen on purpose.

@@ -26,7 +26,7 @@ class Progress:
             self._bar = tqdm(
                 desc=f"epoch 0/{epochs}",
                 total=epochs * batches_per_epoch,
-                bar_format="{desc} {bar} {elapsed}<{remaining}{postfix}",
+                bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}",
                 dynamic_ncols=True,
                 miniters=1,
             )
@@ -65,5 +65,7 @@ class Progress:
         self._epochs_done += 1
         if self._bar is not None:
             self._bar.desc = f"epoch {self._epochs_done}/{self._epochs}"
-            self._bar.postfix = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+            # A line has room for few scores, and a metric's validation twin says more.
+            shown = [name for name in scores if name == "loss" or f"val_{name}" not in scores]
+            self._bar.postfix = ", ".join(f"{name} {scores[name]:.3g}" for name in shown)
         self.advance(0)
