@@ -121,9 +121,9 @@ def training_step(library, batch, kind, *sizes):
     else:
         x, y = rng.integers(sizes[0], size=(2, batch, sizes[-1]))
     if library != "PyTorch":
-        from minigrad import nn, optim
+        from minigrad import Tensor, nn, optim
 
-        model, loss = our_model(kind, *sizes), nn.cross_entropy
+        model, x, y, loss = our_model(kind, *sizes), Tensor(x), Tensor(y), nn.cross_entropy
         optimizer = optim.AdamW(model.parameters())
     else:
         import torch

@@ -84,12 +84,16 @@ def main():
     x_val, y_val = excerpts(held_out, 64)
     print(f"{len(alphabet)} characters: guessing has a loss of {np.log(len(alphabet)):.2f}")
 
-    for step in range(1, args.steps + 1):
-        x, y = excerpts(train, 16)
+    @mg.jit
+    def learn(x, y):
         loss = nn.cross_entropy(model(x), y)
         loss.backward()
         optim.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
+        return loss
+
+    for step in range(1, args.steps + 1):
+        loss = learn(*excerpts(train, 16))
         schedule.step()
         if step % 100 == 0 or step == args.steps:
             with mg.no_grad():
