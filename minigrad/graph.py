@@ -123,8 +123,10 @@ class Tape:
     def touch_grad(self, leaf: Node, replaces: bool = False) -> None:
         """The gradient of `leaf` is about to be read, or if `replaces`, overwritten unseen."""
 
-    def setting(self, settings: dict[str, Any], key: str, value: Value) -> Value:
-        """`value` is `settings[key]`, which may differ next time. Return what to compute with."""
+    def setting(
+        self, settings: dict[str, Any], key: str, value: Value, replaces: bool = False
+    ) -> Value:
+        """`value` is `settings[key]`, or `replaces` it. Return what to compute with, or store."""
         return value
 
 

@@ -3,16 +3,21 @@
 Most tests play one story twice, with and without jit, and compare all that it gives back.
 """
 
+import contextlib
 import copy
+import dataclasses
 import gc
 import itertools
+import operator
 import pickle
 import random
+import sys
 import threading
 import time
 import weakref
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -153,6 +158,36 @@ def test_settings_and_weights_change_between_calls():
         return losses, everything(model)
 
     same_as_plain(story, compilations=1)
+
+
+def test_settings_that_the_function_itself_reads_and_sets():
+    def story(jit):
+        model, optimizer, plain_step = training(lambda unused: unused)
+
+        @jit
+        def step(x, y, momentum):
+            optimizer.momentum = momentum
+            model[0].weight.data *= 1 - optimizer.lr
+            return plain_step(x, y), optimizer.lr
+
+        results = []
+        for i in range(12):
+            optimizer.lr = 0.1 / (1 + i)
+            results += [step(X[i], Y[i], 0.5 + i / 40), optimizer.momentum]
+        return results, everything(model)
+
+    same_as_plain(story, compilations=1)
+
+
+def test_a_setting_taken_from_its_dict_is_guarded():
+    def story(jit):
+        _, optimizer, plain_step = training(lambda unused: unused)
+        step = jit(lambda x, y: plain_step(x, y).detach() * optimizer.param_groups[0]["lr"])
+        before = run(step)
+        optimizer.lr = 0.2
+        return before, run(step)
+
+    same_as_plain(story, compilations=2)
 
 
 def test_a_setting_that_switches_a_branch():
@@ -330,6 +365,38 @@ def test_a_guard_notices_each_kind_of_change():
     same_as_plain(story, compilations=11)
 
 
+def _scaled(x, by=[1.0]):  # noqa: B006
+    return x * by[0]
+
+
+def hiding_places():
+    """(a function that reads a number in a roundabout way, how to change that number)."""
+    table, box = {"k": 1.0}, SimpleNamespace(k=1.0)
+    options = dataclasses.make_dataclass("Options", ["k"])(1.0)
+    base = type("Base", (), {"k": 1.0})
+    child = type("Child", (base,), {})()
+    mapping, proxy, getter = UserDict(k=1.0), MappingProxyType(table), operator.attrgetter("k")
+    return [
+        (lambda x: x * mapping["k"], lambda: mapping.update(k=2.0)),
+        (lambda x: x * proxy["k"], lambda: table.update(k=2.0)),
+        (lambda x: x * getter(box), lambda: setattr(box, "k", 2.0)),
+        (lambda x: x * dataclasses.asdict(options)["k"], lambda: setattr(options, "k", 2.0)),
+        (lambda x: x * child.k, lambda: setattr(type(child), "k", 2.0)),
+        (_scaled, lambda: setattr(_scaled, "__defaults__", ([_scaled(1.0) + 1],))),
+    ]
+
+
+@pytest.mark.parametrize("place", range(len(hiding_places())))
+def test_guards_follow_roundabout_ways(place):
+    function, change = hiding_places()[place]
+    jitted = mg.jit(function)
+    before = [jitted(X[0]) for _ in range(4)][-1]
+    change()
+    assert jitted.compilations == 1 and not np.allclose(before, function(X[0]))
+    for _ in range(4):
+        np.testing.assert_allclose(jitted(X[0]), function(X[0]))
+
+
 @pytest.mark.parametrize("position", range(3))
 def test_each_layer_of_a_list_is_guarded(position):
     def story(jit):
@@ -442,6 +509,38 @@ def test_changing_an_argument_is_refused(change):
         mg.jit(change)(np.ones(2), [])
 
 
+def test_changing_an_array_that_has_another_name_is_refused():
+    def center(a):
+        a -= a.mean(0)
+
+    def centered(x):
+        y = x * 2
+        center(y)
+        return y
+
+    def scaled(x):
+        y = x * 2
+        y -= 1
+        return y
+
+    raises_with_line(centered, "in place", "a -= a.mean(0)", X[0])
+    same_as_plain(lambda jit: list(map(jit(scaled), X)), compilations=1)
+
+
+def test_code_that_could_tell_a_trace_from_a_plain_call_runs_plainly():
+    def factor(a):
+        try:
+            return mg.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return mg.linalg.cholesky(a + 3 * np.eye(2))
+
+    def story(jit):
+        typed, catching = jit(lambda x: x * (2 if isinstance(x, np.ndarray) else 3)), jit(factor)
+        return list(map(typed, X)), [catching(np.eye(2) * s) for s in [-1] * 4 + [1] * 4]
+
+    same_as_plain(story, compilations=0)
+
+
 def test_looking_at_values_is_refused():
     raises_with_line(lambda x: x if x.sum() > 0 else -x, "a branch", "x.sum() > 0", X[0])
     raises_with_line(lambda x: x * mg.sum(x).item(), "item", ".item()", X[0])
@@ -462,6 +561,23 @@ def test_a_recurrent_state_is_kept_in_a_tensor():
             return state * 1
 
         return [step(x) for x in X[0]], state, other
+
+    same_as_plain(story, compilations=1)
+
+
+def test_a_recurrent_state_may_be_returned_and_passed_back():
+    def story(jit):
+        cell = nn.Dense(3, 3, "tanh")
+        optimizer = optim.SGD(cell.parameters(), 0.1)
+
+        @jit
+        def step(x, state):
+            state = cell(state.detach() + x)
+            state.sum().backward()
+            optimizer.step()
+            return state
+
+        return list(itertools.accumulate(X, lambda h, x: step(x, h), initial=cell(X[0])))
 
     same_as_plain(story, compilations=1)
 
@@ -491,6 +607,28 @@ def test_what_was_kept_never_changes():
         for now, expected in zip(numbers(old), then, strict=True):
             np.testing.assert_array_equal(now, expected)
     assert not np.array_equal(copies[-1][1], copies[-2][1])
+
+
+def test_ctrl_c_while_a_tensor_is_lent_or_returned_leaves_it_whole():
+    model, _, step = training(mg.jit)
+    run(step)
+    for line in range(150):
+        countdown = itertools.count()
+
+        def interrupt(frame, event, argument):
+            if frame.f_code.co_name in ("borrow", "give_back"):
+                if event == "line" and next(countdown) == line:  # noqa: B023
+                    raise KeyboardInterrupt
+                return interrupt
+            return None
+
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.settrace(interrupt)
+            model[0].weight.numpy()
+            step(X[0], Y[0])
+        sys.settrace(None)
+        expected = nn.mse_loss(copy.deepcopy(model)(X[1]), Y[1]).item()
+        assert step(X[1], Y[1]).item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_losses_are_numbers_afterwards():
@@ -526,7 +664,7 @@ def test_an_index_out_of_range_raises_as_in_eager():
         pick(np.array(5))
 
 
-def test_an_error_in_a_custom_op_leaves_the_state_whole():
+def test_an_error_in_a_custom_op_is_the_plain_calls():
     def checked(x):
         if x.max() > 100:
             raise OverflowError("too large")
@@ -536,8 +674,7 @@ def test_an_error_in_a_custom_op_leaves_the_state_whole():
 
     @mg.jit
     def step(x):
-        total.data += x
-        return check(x)
+        total.data += check(x)
 
     for _ in range(5):
         step(np.ones(3))

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     loss.name = "loss"
     loss.backward()
     boundary = decision_boundary(model, test_points[:600], test_labels[:600])
-    files = {
+    files: dict[str, tuple[Any, str]] = {
         "graph.svg": (mg.draw(loss), "one sample's graph, with values and gradients"),
         "network.svg": (mg.draw(model), "the neurons and their trained weights"),
         "loss.png": (history.plot(), "the loss, epoch by epoch"),

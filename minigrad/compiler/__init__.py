@@ -4,4 +4,4 @@ The compiler sees only primitives. It holds no calculus, and knows nothing of la
 """
 
 from minigrad.compiler.dispatch import jit
-from minigrad.compiler.observer import JitError
+from minigrad.compiler.problems import JitError

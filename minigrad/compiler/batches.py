@@ -33,7 +33,7 @@ def run_batches(
     `report` hears the results so far from time to time, between two steps.
     """
     order = np.array(order, np.int64)
-    data = [np.ascontiguousarray(array) for array in data]
+    data = [np.ascontiguousarray(array, array.dtype.type) for array in data]
     if len(order) and not 0 <= order.min() <= order.max() < min(map(len, data)):
         raise IndexError("The order of rows names a row that the data does not have.")
     results = np.empty(-(-len(order) // batch_size))

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from minigrad import leaves, ops
+from minigrad.compiler.arguments import Call, is_array
 from minigrad.compiler.executable import CheckFailed
+from minigrad.compiler.guards import Item
 from minigrad.compiler.loans import ANYTHING, CLEARED, NO_GRADIENT, gradient_situation
-from minigrad.compiler.observer import JitError, problem, user_line
+from minigrad.compiler.overwriting import Overwriting
+from minigrad.compiler.problems import JitError, Line, problem, user_line
 from minigrad.graph import NO_PARAMS, Family, Node, Op, Value, clock, leaf, value_of
 from minigrad.program import Instruction, Recorder, Var
 from minigrad.tensor import Tensor
@@ -29,6 +32,7 @@ class State:
     required_grad: bool
     found: Any = None  # the gradient's situation; None if the call never looked
     gradient: Var | None = None
+    is_in_graph: bool = False  # whether a gradient could flow into it
     # Filled in afterwards:
     requires_grad: bool = False
     left: Any = None
@@ -37,7 +41,7 @@ class State:
 
     @property
     def is_plain_data(self) -> bool:
-        return self.tensor.__class__ is Tensor and self.found is None and not self.required_grad
+        return self.tensor.__class__ is Tensor and self.found is None and not self.is_in_graph
 
     @property
     def summary(self) -> tuple[Any, ...]:
@@ -48,28 +52,58 @@ class Capture(Recorder):
     def __init__(self, raise_at_once: bool) -> None:
         super().__init__()
         self.states: dict[Node, State] = {}
-        self.settings: dict[Var, Setting] = {}
+        self.settings: dict[Var, Setting] = {}  # inputs that are read from a dict
+        self.new_settings: dict[Item, tuple[dict[str, Any], Value]] = {}  # what the call set
         self.assumptions: list[Any] = []  # the Python numbers that the call looked at
-        self.lines: dict[Var, tuple[str, int]] = {}
+        self.lines: dict[Var, Line] = {}
         self.problem: JitError | None = None
         self.reason_to_stay_plain = ""
         self._raise_at_once = raise_at_once
         self._began, self._round = next(clock), leaves.rounds.current
+        self._optimizers_before = self._round.optimizers
         self._from_arrays: set[Var] = set()  # what depends on arrays that may change
         self._from_numbers: set[Var] = set()
-        self._stand_ins: dict[tuple[int, str, int | None], Node] = {}
+        self._setting_stand_ins: dict[tuple[Item, int | None], Node] = {}
+        self._overwriting = Overwriting()
 
-    def add_input(self, node: Node, name: str | None = None) -> Var:
-        var = super().add_input(node, name)
-        (self._from_numbers if var.is_number else self._from_arrays).add(var)
+    def stand_ins(self, call: Call, names: list[str]) -> list[Any]:
+        """The arguments as a tape can follow them: arrays and floats become Tensors."""
+        passed: list[Any] = []
+        for argument, name, first in zip(call.leaves, names, call.first_places(), strict=True):
+            if first < len(passed):
+                argument = passed[first]
+            elif is_array(argument) or type(argument) is float:
+                is_number = not isinstance(argument, np.ndarray)
+                argument = leaf(argument) if is_number else Tensor(argument)
+                self._overwriting.add_argument(self._input(argument, name, is_number))
+            elif isinstance(argument, Node):
+                self.var(argument).name = name
+            passed.append(argument)
+        return passed
+
+    def _input(self, node: Node, name: str | None = None, is_number: bool = False) -> Var:
+        var = self.add_input(node, name)
+        (self._from_numbers if is_number or var.is_number else self._from_arrays).add(var)
+        return var
+
+    def _refuse(self, what: str, line: Line, advice: str) -> None:
+        self.problem = self.problem or problem(what, line, advice)
+        if self._raise_at_once:
+            raise self.problem
+
+    # What the tape hears
+
+    def var(self, value: Value) -> Var:
+        var = super().var(value)
+        if line := self._overwriting.line_that_changed(var):
+            what = "changes an array in place, and uses it under another name"
+            self._refuse(what, line, "Write `a = a - b`, not `a -= b`, and return the new array.")
         return var
 
     def meet(self, node: Any) -> Var:
         if node._order > self._began:
             return super().meet(node)
-        if node._op is not None:
-            self.reason_to_stay_plain = "it uses a tensor whose graph was recorded outside it"
-        self.states[node] = State(node, self.add_input(node, node.name), node._requires_grad)
+        self.states[node] = State(node, self._input(node, node.name), node._requires_grad)
         return self.states[node].value
 
     def record(
@@ -77,12 +111,18 @@ class Capture(Recorder):
     ) -> None:
         super().record(node, op, operands, saved, params)
         step = self.instructions[-1]
+        self._overwriting.hear(step)
         if op.family is Family.RANDOM or not self._from_arrays.isdisjoint(step.operands):
             self._from_arrays.add(step.out)
         elif not self._from_numbers.isdisjoint(step.operands):
             self._from_numbers.add(step.out)
         if any(var.constant is not None for var in step.operands):
             self.lines[step.out] = user_line(sys._getframe(1))
+        for position in node._receivers:
+            if state := self.states.get(operands[position]):
+                state.is_in_graph = True
+                if state.tensor._op is not None:
+                    self.reason_to_stay_plain = "it adds to a graph that was recorded outside it"
 
     def assign(self, leaf: Node, source: Node) -> None:
         self.touch_grad(leaf)  # assignment outdates it
@@ -98,56 +138,70 @@ class Capture(Recorder):
             state.found = CLEARED
         if state.found not in (NO_GRADIENT, CLEARED, ANYTHING):
             node._grad = leaf(value_of(node._grad))
-            state.gradient = self.add_input(node._grad)
+            state.gradient = self._input(node._grad)
 
-    def setting(self, settings: dict[str, Any], key: str, value: Value) -> Value:
-        def stand_in(number: Any, position: int | None) -> Value:
-            place = id(settings), key, position
-            if place not in self._stand_ins:
-                self._stand_ins[place] = leaf(float(number))
-                self.settings[self.add_input(self._stand_ins[place], key)] = settings, key, position
-            kept = self._stand_ins[place]
-            return kept if kept._value == number else number  # the call itself has changed it
+    def setting(
+        self, settings: dict[str, Any], key: str, value: Value, replaces: bool = False
+    ) -> Value:
+        item = id(settings), key
+        if replaces:
+            self.new_settings[item] = settings, value
+            return np.asarray(value._value).item() if isinstance(value, Node) else value
+        if item in self.new_settings:
+            return self.new_settings[item][1]
+
+        def stand_in(number: float, position: int | None) -> Value:
+            if (item, position) not in self._setting_stand_ins:
+                tensor = self._setting_stand_ins[item, position] = leaf(float(number))
+                self.settings[self._input(tensor, key)] = settings, key, position
+            kept = self._setting_stand_ins[item, position]
+            return kept if kept._value == number else number  # the call wrote into the dict
 
         if isinstance(value, float):
             return stand_in(value, None)
-        if type(value) is tuple and all(isinstance(item, float) for item in value):
-            return tuple(stand_in(item, position) for position, item in enumerate(value))
+        if type(value) is tuple and all(isinstance(number, float) for number in value):
+            return tuple(stand_in(number, position) for position, number in enumerate(value))
         return value
 
     def read(self, node: Node, how: str) -> None:
         var = self.var(node)
         if var in self._from_arrays:
-            advice = (
+            self._refuse(
+                f"needs a tensor's value ({how.rstrip(',')})",
+                user_line(sys._getframe()),
                 "Compiled code runs no Python, so it cannot act on values. Choose with mg.where, "
-                "keep arrays as Tensors, and return what you want to look at."
+                "write mg.Tensor(a)[i] for a[i] and mg.Tensor(x) for np.asarray(x), and return "
+                "what you want to look at.",
             )
-            found = problem(
-                f"needs a tensor's value for {how.rstrip(',')}", user_line(sys._getframe(1)), advice
-            )
-            self.problem = self.problem or found
-            if self._raise_at_once:
-                raise found
         elif var in self._from_numbers:
             # Python may look at a number: the program then holds only while it looks the same.
             seen = node._value
             if how == "a branch":
-                var, seen = self._compare(ops.not_equal, var, 0), bool(seen)
+                var, seen = self._emit(ops.not_equal, var, Var.of_constant(0)), bool(seen)
             self.assumptions.append(np.asarray(seen).tobytes())
-            holds = self._compare(ops.equal, var, seen)
-            params = {"error": CheckFailed, "message": ""}
-            self.instructions.append(
-                Instruction(ops.require, (holds, holds), params, Var(holds.shape, holds.dtype))
-            )
+            holds = self._emit(ops.equal, var, Var.of_constant(seen))
+            self._emit(ops.require, holds, holds, error=CheckFailed, message="")
 
-    def _compare(self, op: Op, var: Var, value: Any) -> Var:
-        out = Var(var.shape, np.dtype(bool))
-        self.instructions.append(Instruction(op, (var, Var.of_constant(value)), NO_PARAMS, out))
+    def _emit(self, op: Op, *operands: Var, **params: Any) -> Var:
+        out = Var(operands[0].shape, np.dtype(bool))
+        self.instructions.append(Instruction(op, operands, params or NO_PARAMS, out))
         return out
+
+    # Afterwards
+
+    @property
+    def setting_items(self) -> set[Item]:
+        return {item for item, _ in self._setting_stand_ins} | set(self.new_settings)
 
     @property
     def ran_backward(self) -> bool:
         return self._round.is_over
+
+    @property
+    def optimizers(self) -> frozenset[int]:
+        """Those that stepped in this call, since its last backward pass."""
+        earlier = frozenset() if self.ran_backward else self._optimizers_before
+        return leaves.rounds.current.optimizers - earlier
 
     def finish(self) -> None:
         """Note how the call has left its state."""
@@ -160,8 +214,6 @@ class Capture(Recorder):
                     self.reason_to_stay_plain = "it changes the dtype of a tensor"
             if state.found is not None:
                 state.left = gradient_situation(tensor._grad, tensor._grad_status)
-                if (
-                    state.left != NO_GRADIENT
-                    and (new := self.var(tensor._grad)) is not state.gradient
-                ):
-                    state.new_gradient = new
+            if state.left not in (None, NO_GRADIENT):
+                gradient = self.var(tensor._grad)
+                state.new_gradient = None if gradient is state.gradient else gradient

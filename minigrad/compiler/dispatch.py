@@ -5,35 +5,32 @@ from __future__ import annotations
 import functools
 import math
 import threading
-import time
 from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple
 
-from minigrad.compiler.attempt import Attempt, Call
-from minigrad.compiler.entry import MISS, Entry, live_settings, write_entry
-from minigrad.compiler.guards import Guards, is_value
-from minigrad.compiler.loans import describe
+from minigrad.compiler.arguments import Call, is_array
+from minigrad.compiler.attempt import Attempt
+from minigrad.compiler.entry import MISS, Entry, write_entry
+from minigrad.compiler.guards import Guard, broken
 from minigrad.compiler.native.machine import module_text
-from minigrad.compiler.observer import JitError
-from minigrad.compiler.trace import is_array
+from minigrad.compiler.problems import JitError
 from minigrad.compiler.variant import Variant
 from minigrad.graph import Node, is_recording, tapes
 from minigrad.program import Program, Source, numpy_source, simplify
-from minigrad.transforms.trees import flatten
 
 CACHE_SIZE = 16  # compiled variants per function; the one unused for longest goes first
 # A function whose surroundings never settle would be traced for ever. So after this many
-# watched calls, tracing and compiling get one part in `_REST` of the time, and the rest is plain.
+# watched calls, each further one is followed by `_REST` plain ones.
 _FREE_CALLS = 40
-_REST = 20
+_REST = 200
 
 
 class _Compiled(NamedTuple):
     signature: Any
     entry: Entry
     variant: Variant
-    guards: Guards
+    guards: list[Guard]
 
 
 class jit:
@@ -59,13 +56,15 @@ class jit:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self.compilations = 0
+        self.is_on_hold = False  # trace, but do not compile yet: too few calls are to come
         self.retrace_reason = "it has not been called"
         self._on_problem = on_problem
         self._compiled: list[_Compiled] = []  # the latest first
         self._attempts: list[tuple[Any, Attempt]] = []
         self._shortcut: Entry = _miss
         self._busy = threading.Lock()
-        self._watched_calls, self._resting_until = 0, 0.0
+        self._watched_calls = 0
+        self._rest: float = 0
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not kwargs and jit.enabled:
@@ -98,7 +97,7 @@ class jit:
 
     def variant_that_just_ran(self) -> Variant | None:
         """The variant of the latest call, if it could run again at once."""
-        ready = self._compiled and self._compiled[0].variant.can_run_at_once and jit.enabled
+        ready = self._compiled and self._compiled[0].variant.can_run_at_once() and jit.enabled
         return self._compiled[0].variant if ready and not tapes() else None
 
     def _latest(self) -> Variant:
@@ -115,8 +114,8 @@ class jit:
         # Under another tape, such as vmap's, the ops themselves have to be heard.
         if tapes() or not jit.enabled:
             return self.__wrapped__(*args, **kwargs)
-        call = Call(args, kwargs, *flatten((args, kwargs)))
-        signature = call.structure, is_recording(), *map(_kind, call.leaves)
+        call = Call.of(args, kwargs)
+        signature = call.signature()
         for compiled in self._compiled:
             if (
                 compiled.signature == signature
@@ -124,53 +123,55 @@ class jit:
             ):
                 self._use(compiled, call)
                 return result
-        began = time.monotonic()
-        if began < self._resting_until or not self._busy.acquire(blocking=False):
+        self._rest -= 1
+        if self._rest >= 0 or not self._busy.acquire(blocking=False):
             return self.__wrapped__(*args, **kwargs)
         try:
-            return self._learn(signature, call, began)
+            return self._learn(signature, call)
         finally:
             self._busy.release()
 
-    def _learn(self, signature: Any, call: Call, began: float) -> Any:
+    def _learn(self, signature: Any, call: Call) -> Any:
         known = (a for kind, a in self._attempts if kind == signature and a.still_applies())
         attempt = next(known, None)
         if attempt and attempt.problem:
             raise attempt.problem
-        if attempt and attempt.reason_to_stay_plain:
-            return self.__wrapped__(*call.args, **call.kwargs)
         if any(
             hasattr(x, "__array__") and not (is_array(x) or isinstance(x, Node))
             for x in call.leaves
         ):
             self.retrace_reason = "it runs plainly: an argument is not an ndarray of real numbers"
             return self.__wrapped__(*call.args, **call.kwargs)
+        if attempt and (attempt.reason_to_stay_plain or (attempt.agreed and self.is_on_hold)):
+            return self.__wrapped__(*call.args, **call.kwargs)
 
         if attempt:
             result = attempt.trace(call)
         else:
-            self.retrace_reason = self._why_new(signature)
+            self.retrace_reason = self._why_new(signature, call)
             attempt = Attempt(self.__wrapped__, raise_at_once=not self._on_problem)
             result = attempt.begin(call)
             self._attempts = [(signature, attempt), *self._attempts][:CACHE_SIZE]
+        self._watched_calls += 1
+        self._rest = _REST * (self._watched_calls > _FREE_CALLS)
         if attempt.problem:
             if not self._on_problem:
                 raise attempt.problem
-            self.retrace_reason, self._resting_until = str(attempt.problem), math.inf
+            self.retrace_reason, self._rest = str(attempt.problem), math.inf
             self._on_problem(attempt.problem)
-            return result
-        if attempt.reason_to_stay_plain:
+        elif attempt.reason_to_stay_plain:
             self.retrace_reason = f"it runs plainly: {attempt.reason_to_stay_plain}"
-        elif attempt.agreed:
+        elif attempt.agreed and not self.is_on_hold:
             variant = Variant(attempt.agreed)
-            entry = write_entry(variant, attempt.guards, call.leaves)
+            entry = write_entry(variant, attempt.guards, call)
             self._use(_Compiled(signature, entry, variant, attempt.guards), call)
             self._attempts = [pair for pair in self._attempts if pair[1] is not attempt]
             self.compilations += 1
-
-        self._watched_calls += 1
-        if self._watched_calls > _FREE_CALLS:
-            self._resting_until = began + _REST * (time.monotonic() - began)
+        elif attempt.traces_made > 3 and not attempt.agreed:
+            self.retrace_reason = (
+                "no two traces were alike: each call had another tensor that requires a gradient, "
+                "or looked at another number"
+            )
         return result
 
     def _use(self, compiled: _Compiled, call: Call) -> None:
@@ -179,39 +180,19 @@ class jit:
         is_flat = not call.kwargs and list(map(id, call.args)) == list(map(id, call.leaves))
         self._shortcut = compiled.entry if is_flat else _miss
 
-    def _why_new(self, signature: Any) -> str:
+    def _why_new(self, signature: Any, call: Call) -> str:
         if not (self._compiled or self._attempts):
             return "it was the first call"
         for compiled in self._compiled:
             if compiled.signature == signature:
-                live = live_settings(compiled.variant.trace.settings.values())
-                for guard in compiled.guards.broken():
-                    if not guard.during_call_only and (id(guard.holder), guard.key) not in live:
-                        return f"{guard.path} changed"
+                if changes := broken(compiled.guards):
+                    return f"{changes[0].path} changed"
                 return compiled.variant.why_not() or "a tensor or a number that it looks at changed"
-        if any(kind == signature for kind, _ in self._attempts):
-            return "something that it names changed before it could be compiled"
-        kinds = ", ".join(map(_in_words, signature[2:]))
-        return f"it had new arguments ({kinds}){'' if signature[1] else ' under no_grad'}"
+        for kind, attempt in self._attempts:
+            if kind == signature and (changes := broken(attempt.guards)):
+                return f"{changes[0].path} changed before it could be compiled"
+        return f"it had new arguments ({call.in_words()}){' under no_grad' * (not is_recording())}"
 
 
 def _miss(arguments: Any) -> Any:
     return MISS
-
-
-def _kind(argument: Any) -> tuple[Any, ...]:
-    """Calls whose arguments are of the same kinds can share a program."""
-    if isinstance(argument, Node):
-        return Node, *describe(argument)
-    if is_array(argument):
-        return type(argument), (argument.shape, argument.dtype)
-    if type(argument) is float:
-        return (float,)
-    return type(argument), repr(argument) if is_value(argument) else id(argument)
-
-
-def _in_words(kind: tuple[Any, ...]) -> str:
-    detail = kind[1] if len(kind) > 1 else None
-    if isinstance(detail, tuple):
-        return f"{detail[1]}{list(detail[0])}"
-    return detail if isinstance(detail, str) else kind[0].__name__

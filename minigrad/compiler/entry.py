@@ -6,21 +6,25 @@ They are written out in a straight line: no loop, and no call that can be avoide
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.guards import Guards, Scope, is_value
-from minigrad.compiler.loans import LOCK, ledger
-from minigrad.compiler.trace import Result, is_array
+from minigrad.compiler.arguments import Call, is_array
+from minigrad.compiler.guards import Guard, Scope
+from minigrad.compiler.loans import LOCK
+from minigrad.compiler.trace import Result
 from minigrad.compiler.variant import Variant
 from minigrad.graph import NO_PARAMS, Node, Op, clock, is_recording, leaf, mode
 from minigrad.tensor import Tensor
 from minigrad.transforms.trees import unflatten
 
 MISS = object()  # this variant does not fit the call, and has changed nothing
+_LARGEST_COPIED_AGAIN = 16_384  # in bytes
 
 Entry = Callable[[Sequence[Any]], Any]
 
@@ -36,55 +40,54 @@ def entry(arguments):
     with LOCK:
         try:
             {copies}
-        except (TypeError, LookupError):
-            return MISS
-        if ledger.undisturbed is token and not variant.round.is_over:
-            if run():
+            if run() if can_run_at_once() else not run_with_bookkeeping():
                 return MISS
-        elif not variant.run_with_bookkeeping():
+        except Exception:  # the plain call raises it again, or catches it
             return MISS
+        {new_settings}
         return {result}
 """
 
 
-def write_entry(variant: Variant, guards: Guards, examples: Sequence[Any]) -> Entry:
-    """A function of the flat arguments, which returns the call's result, or MISS."""
+def write_entry(variant: Variant, guards: list[Guard], call: Call) -> Entry:
+    """A function of the leaves of a call like this one, which returns its result, or MISS."""
     trace = variant.trace
-    scope = Scope(
-        MISS=MISS, LOCK=LOCK, ledger=ledger, get_mode=mode.get, variant=variant,
-        token=variant.token, run=variant.executable.run,
-    )  # fmt: skip
+    scope = Scope(MISS=MISS, LOCK=LOCK, get_mode=mode.get, run=variant.executable.run)
+    scope |= {name: getattr(variant, name) for name in ("can_run_at_once", "run_with_bookkeeping")}
     conditions, copies = [], ["pass"]
-    for position in range(len(examples)):
-        condition, copy = _argument(scope, variant, examples, position)
-        conditions.append(condition)
-        copies += [copy] if copy else []
+    for position, first in enumerate(call.first_places()):
+        if first < position:
+            conditions.append(f"a{position} is a{first}")
+        else:
+            condition, copy = _argument(scope, variant, call.leaves, position)
+            conditions.append(condition)
+            copies += [copy] if copy else []
     for var, (settings, key, index) in trace.settings.items():
         item = "" if index is None else f"[{index}]"
         value = f"{scope.name(settings)}[{scope.name(key)}]{item}"
         copies.append(f"{_cell(scope, variant.buffers[var])} = {value}")
-    conditions += guards.conditions(scope, live_settings(trace.settings.values()))
+    conditions += [guard.condition(scope) for guard in guards]
 
     arrays = iter(variant.executable.results)
     trained = tuple(state.tensor for state in trace.states if state.required_grad)
     results = [_result(scope, result, arrays, trained) for result in trace.results]
+    new_settings = [
+        f"{scope.name(settings)}[{scope.name(key)}] = {_result(scope, value, arrays, ())}"
+        for settings, key, value in trace.new_settings
+    ]
     if trace.structure is None:
         result = results[0]
     else:
         result = f"{scope.name(partial(unflatten, trace.structure))}([{', '.join(results)}])"
     source = _TEMPLATE.format(
-        arguments=", ".join(f"a{position}" for position in range(len(examples))),
+        arguments=", ".join(f"a{position}" for position in range(len(call.leaves))),
         recording=is_recording(),
         conditions=" and ".join(conditions) or "True",
         copies="; ".join(copies),
+        new_settings="; ".join(new_settings),
         result=result,
     )
     return scope.define(source, "entry")
-
-
-def live_settings(settings: Any) -> set[tuple[int, str]]:
-    """The items that are read anew at every call, and so need no guard."""
-    return {(id(holder), key) for holder, key, _ in settings}
 
 
 def _cell(scope: Scope, buffer: np.ndarray) -> str:
@@ -98,25 +101,38 @@ def _argument(
     name, example = f"a{position}", examples[position]
     var = variant.trace.arguments.get(position)
     if var is None:
-        scope[known := f"known{position}"] = example
-        equal = f" or same_value({name}, {known})" if is_value(example) else ""
-        return f"({name} is {known}{equal})", ""
+        return scope.same(name, example), ""
     buffer = variant.buffers[var]
     if type(example) is float:
         return f"type({name}) is float", f"{_cell(scope, buffer)} = {name}"
     if is_array(example):
-        value, kind = name, f"type({name}) is {scope.name(type(example))}"
-    elif (first := [x is example for x in examples].index(True)) < position:
-        return f"{name} is a{first}", ""
+        value, conditions = name, [f"type({name}) is {scope.name(type(example))}"]
     else:
-        value, kind = (
-            f"{name}._value",
-            f"{name}.__class__ is {scope.name(Tensor)} and not {name}._requires_grad",
-        )
+        value, conditions = f"{name}._value", [f"{name}.__class__ is {scope.name(Tensor)}"]
+        conditions.append(f"{name}._requires_grad is {example._requires_grad}")
         if written := {id(state.tensor) for state in variant.trace.states if state.new_value}:
-            kind += f" and id({name}) not in {scope.name(written)}"
-    fits = f"{value}.shape == {var.shape} and {value}.dtype == {scope.name(var.dtype)}"
-    return f"{kind} and {fits}", f"{scope.name(buffer)}[...] = {value}"
+            conditions.append(f"id({name}) not in {scope.name(written)}")
+    conditions.append(f"{value}.shape == {var.shape} and {value}.dtype == {scope.name(var.dtype)}")
+    twins = (i for i, other in variant.trace.arguments.items() if other.type == var.type)
+    if not isinstance(example, np.generic):  # `query is key` must come out as it did
+        conditions += [f"{name} is not a{i}" for i in islice(twins, 8) if i < position]
+    copy = f"{scope.name(buffer)}[...] = {value}"
+    if isinstance(example, Node) and buffer.nbytes > _LARGEST_COPIED_AGAIN:
+        copy = f"{scope.name(_CopyUnlessSame(buffer))}({value})"
+    return " and ".join(conditions), copy
+
+
+class _CopyUnlessSame:
+    """A Tensor's array never changes, so a data set that is passed again is already in place."""
+
+    def __init__(self, buffer: np.ndarray) -> None:
+        self._buffer = buffer
+        self._source: Callable[[], Any] = lambda: None
+
+    def __call__(self, array: np.ndarray) -> None:
+        if self._source() is not array:
+            self._buffer[...] = array
+            self._source = weakref.ref(array)
 
 
 def _result(scope: Scope, result: Result, arrays: Any, trained: tuple[Node, ...]) -> str:

@@ -29,6 +29,7 @@ class Ledger:
 
 
 ledger = Ledger()
+_put = object.__setattr__  # unnoticed by a lent tensor
 
 IN_BUFFER = object()
 NO_GRADIENT = "no gradient"
@@ -82,9 +83,14 @@ class Loan:
             if _kind(value) != self.kind:
                 return False
             self.value[...] = self.copy_outside = value
-        self.requires_grad, self.status = tensor._requires_grad, tensor._grad_status
-        self.gradient, self.is_out = tensor._grad, True
-        tensor._value, tensor._grad, tensor.__class__ = self, None, _lent_class(type(tensor))
+        self.requires_grad = tensor._requires_grad
+        self.status = getattr(tensor, "_grad_status", None)  # only leaves have one
+        self.gradient = tensor._grad
+        # In this order, and that of `give_back`, Ctrl-C at any point leaves the tensor whole.
+        tensor.__class__ = _lent_class(tensor.__class__)
+        _put(tensor, "_value", self)
+        _put(tensor, "_grad", None)
+        self.is_out = True
         return True
 
     def load_gradient(self) -> None:
@@ -93,21 +99,19 @@ class Loan:
             self.gradient = IN_BUFFER
 
     def give_back(self, tensor: Any) -> None:
+        self.is_out, ledger.undisturbed = False, None
         if self.copy_outside is None:
             is_number = self.kind in PYTHON_NUMBERS
             self.copy_outside = self.value.item() if is_number else self.value.copy()[()]
         gradient = self.gradient_buffer.copy()[()] if self.gradient is IN_BUFFER else self.gradient
-        put = object.__setattr__
-        put(tensor, "_value", self.copy_outside)
-        put(tensor, "_grad", gradient)
-        put(tensor, "_grad_status", self.status)
-        put(tensor, "_requires_grad", self.requires_grad)
+        _put(tensor, "_grad", gradient)
+        _put(tensor, "_grad_status", self.status)
+        _put(tensor, "_requires_grad", self.requires_grad)
         if self.was_written and self.requires_grad:
-            put(tensor, "_assigned", next(clock))
+            _put(tensor, "_assigned", next(clock))
             release.note_assignment()
-        put(tensor, "__class__", type(tensor).__base__)  # last: other threads may then go ahead
-        self.is_out = self.was_written = False
-        self.gradient = ledger.undisturbed = None
+        _put(tensor, "_value", self.copy_outside)
+        self.gradient, self.was_written = None, False
 
 
 def _kind(value: Any) -> Any:
@@ -134,21 +138,21 @@ def describe(tensor: Node) -> tuple[Any, bool]:
     return _kind(value), object.__getattribute__(tensor, "_requires_grad")
 
 
-def _take_back(tensor: Any) -> Any:
-    with LOCK:
-        loan = object.__getattribute__(tensor, "_value")
-        if isinstance(loan, Loan):
-            loan.give_back(tensor)
-    return tensor
-
-
 @cache
 def _lent_class(original: Any) -> type:
+    def taken_back(tensor: Any) -> Any:
+        with LOCK:
+            loan = object.__getattribute__(tensor, "_value")
+            if isinstance(loan, Loan):
+                loan.give_back(tensor)
+            _put(tensor, "__class__", original)  # last: other threads may then go ahead
+        return tensor
+
     def get(self: Any, name: str) -> Any:
-        return original if name == "__class__" else getattr(_take_back(self), name)
+        return original if name == "__class__" else getattr(taken_back(self), name)
 
     def put(self: Any, name: str, value: Any) -> None:
-        setattr(_take_back(self), name, value)
+        setattr(taken_back(self), name, value)
 
     members = {"__slots__": (), "__getattribute__": get, "__setattr__": put}
     return type(original.__name__, (original,), {**members, "__module__": original.__module__})

@@ -10,34 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import leaves
+from minigrad.compiler.arguments import is_array
 from minigrad.compiler.capture import Capture
-from minigrad.compiler.guards import Guards, is_value, same_value
-from minigrad.compiler.observer import NO_LINE
-from minigrad.graph import PYTHON_NUMBERS, Node, leaf
-from minigrad.handover import Data
+from minigrad.compiler.guards import is_value, same_value
+from minigrad.compiler.problems import NO_LINE, Line
+from minigrad.graph import PYTHON_NUMBERS, Node
 from minigrad.program import Instruction, Program, Var, without_dead_code
-from minigrad.tensor import Tensor
 from minigrad.transforms.trees import flatten
-
-
-def is_array(thing: Any) -> bool:
-    """Whether `thing` is an array whose numbers a compiled call copies in."""
-    is_numpy = type(thing) is np.ndarray or isinstance(thing, np.generic | np.memmap)
-    return (is_numpy or type(thing) is Data) and thing.dtype.kind in "biuf" and thing.dtype.isnative
-
-
-def stand_ins(capture: Capture, arguments: list[Any], names: list[str]) -> list[Any]:
-    """The arguments as a tape can follow them: arrays and floats become Tensors."""
-    passed = []
-    for argument, name in zip(arguments, names, strict=True):
-        if is_array(argument) or type(argument) is float:
-            argument = leaf(argument) if type(argument) is float else Tensor(argument)
-            capture.add_input(argument)
-        if isinstance(argument, Node):
-            capture.var(argument).name = name
-        passed.append(argument)
-    return passed
 
 
 @dataclass
@@ -69,9 +48,14 @@ def as_plain_call_would(result: Any, kind: str | None) -> Any:
 
 class Trace:
     def __init__(
-        self, capture: Capture, passed: list[Any], returned: Any, kinds: list[Any], guards: Guards
+        self,
+        capture: Capture,
+        passed: list[Any],
+        returned: Any,
+        kinds: list[Any],
+        within_reach: dict[Node, str],
     ) -> None:
-        for tensor in guards.tensors:  # even if only its shape was read
+        for tensor in within_reach:  # even if only its shape was read
             capture.var(tensor)
         results, self.structure = flatten(returned)
         self.results = [
@@ -81,7 +65,16 @@ class Trace:
         capture.finish()
         self.settings, self.lines = capture.settings, capture.lines
         self.ran_backward = capture.ran_backward
-        self.optimizers = leaves.rounds.current.optimizers
+        self.optimizers = capture.optimizers
+        self.new_settings = [
+            (
+                settings,
+                key,
+                _result(capture, [], value, "number" if isinstance(value, Node) else "fixed"),
+            )
+            for (_, key), (settings, value) in capture.new_settings.items()
+        ]
+        self._handed_out = [*self.results, *(result for _, _, result in self.new_settings)]
 
         # A tensor that is only read, and only as an argument, may be another one next time.
         self.arguments: dict[int, Var] = {}
@@ -90,20 +83,20 @@ class Trace:
             state = capture.states.get(argument) if isinstance(argument, Node) else None
             if state is None and isinstance(argument, Node):
                 self.arguments[position] = capture.var(argument)
-            elif state and state.is_plain_data and argument not in guards.tensors:
+            elif state and state.is_plain_data and argument not in within_reach:
                 self.arguments[position] = state.value
                 data.add(state)
         self.states = [state for state in capture.states.values() if state not in data]
         for state in self.states:
-            state.value.name = state.value.name or guards.tensors.get(state.tensor)
+            state.value.name = state.value.name or within_reach.get(state.tensor)
 
-        outputs = [var for r in self.results for var in (r.value, r.gradient) if var]
+        outputs = [var for r in self._handed_out for var in (r.value, r.gradient) if var]
         outputs += [var for s in self.states for var in (s.new_value, s.new_gradient) if var]
         self.program = without_dead_code(Program(capture.inputs, capture.instructions, outputs))
         # Two traces in the same situation must be the same.
         self.situation = [state.summary for state in self.states], capture.assumptions
 
-    def first_difference(self, other: Trace) -> tuple[str, int] | None:
+    def first_difference(self, other: Trace) -> Line | None:
         """None if both did the same; or else the line where they part, as far as it is known."""
         ours, theirs = self.program, other.program
         twins = dict(zip(ours.inputs, theirs.inputs, strict=False))
@@ -113,11 +106,11 @@ class Trace:
 
         for a, b in zip_longest(ours.instructions, theirs.instructions):
             if not (a and b and _head(a) == _head(b) and same_vars(a.operands, b.operands)):
-                return self.lines.get(a and a.out, NO_LINE)
+                return self.lines.get(a.out, NO_LINE) if a else NO_LINE
             twins[a.out] = b.out
         same_results = all(
             a.kind == b.kind and (a.fixed is b.fixed or same_value(a.fixed, b.fixed))
-            for a, b in zip(self.results, other.results, strict=True)
+            for a, b in zip(self._handed_out, other._handed_out, strict=False)
         )
         return None if same_results and same_vars(ours.outputs, theirs.outputs) else NO_LINE
 

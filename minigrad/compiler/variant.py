@@ -52,11 +52,13 @@ class Variant:
         )
         self.token = object()
         self.batch_loop: Any = None  # see batches.py
-        self.round = leaves.Round()
+        self.round = leaves.Round()  # as the latest call left it
+        self.optimizers: frozenset[int] | None = None
 
-    @property
     def can_run_at_once(self) -> bool:
-        return ledger.undisturbed is self.token and not self.round.is_over
+        """Whether nothing has happened to the state since this variant ran."""
+        is_same_round = self.round.optimizers is self.optimizers and not self.round.is_over
+        return ledger.undisturbed is self.token and is_same_round
 
     def run_with_bookkeeping(self) -> bool:
         """Borrow the state, run, and leave gradients as the plain call would. False: it cannot."""
@@ -79,6 +81,7 @@ class Variant:
             release.release_outdated()
             leaves.begin_round()
         self.round = leaves.rounds.current
+        self.optimizers = self.round.optimizers = self.round.optimizers | self.trace.optimizers
         for state, loan in self._loans:
             self._settle(state, loan)
         ledger.undisturbed = self.token if self._is_steady and not was_disturbed else None
@@ -107,5 +110,3 @@ class Variant:
         elif state.left is not None:
             loan.gradient = IN_BUFFER if state.new_gradient else loan.gradient
             loan.status = self.round if state.left[0] == "spent" else state.left[0]
-            if loan.status is self.round:
-                self.round.optimizers = self.trace.optimizers

@@ -110,8 +110,8 @@ class Optimizer:
         states: dict[Tensor, dict[str, Tensor]] = {}
         for index, group in enumerate(self.param_groups):
             settings = {name: group[name] for name in self.defaults}
-            for tape in tapes():
-                settings = {name: tape.setting(group, name, settings[name]) for name in settings}
+            if tapes():
+                settings = {name: _heard(group, name, value) for name, value in settings.items()}
             grads = leaves.grads_for(self, group["params"])
             stepped += grads
             values |= self._updated_together(self._packs[index], grads, settings)
@@ -176,7 +176,7 @@ class Optimizer:
 
     def __getattr__(self, name: str) -> Any:
         if name in self.__dict__.get("defaults", ()):
-            return self.param_groups[0][name]
+            return _heard(self.param_groups[0], name, self.param_groups[0][name])
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -186,11 +186,18 @@ class Optimizer:
         for group in self.param_groups:
             self.check({**group, name: value})
         for group in self.param_groups:
-            group[name] = _plain(value)
+            group[name] = _heard(group, name, _plain(value), replaces=True)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={getattr(self, name)}" for name in self.defaults)
         return f"{type(self).__name__}({settings})"
+
+
+def _heard(group: dict[str, Any], name: str, value: Any, replaces: bool = False) -> Any:
+    """Tell the tapes about a setting, so that a compiled step can follow its changes."""
+    for tape in tapes():
+        value = tape.setting(group, name, value, replaces)
+    return value
 
 
 def _plain(setting: Any) -> Any:

@@ -1,0 +1,43 @@
+"""The names that a piece of Python code mentions, read from its bytecode."""
+
+import dis
+from functools import lru_cache
+from types import CodeType
+from typing import NamedTuple
+
+
+class Mention(NamedTuple):
+    kind: str  # "global", "attribute", "method", "text", "import" or "variable"
+    name: str
+    is_store: bool
+    line: int
+
+
+_KINDS = {
+    "LOAD_GLOBAL": "global",
+    "STORE_GLOBAL": "global",
+    "LOAD_ATTR": "attribute",
+    "STORE_ATTR": "attribute",
+    "IMPORT_FROM": "attribute",
+    "MATCH_CLASS": "attribute",
+    "LOAD_METHOD": "method",
+    "LOAD_SUPER_ATTR": "method",
+    "LOAD_CONST": "text",
+    "IMPORT_NAME": "import",
+    "LOAD_DEREF": "variable",
+    "STORE_DEREF": "variable",
+    "LOAD_FAST": "variable",
+}
+
+
+@lru_cache(maxsize=4096)
+def mentions(code: CodeType) -> list[Mention]:
+    found = []
+    for step in dis.get_instructions(code):
+        if step.opname in _KINDS and isinstance(step.argval, str):
+            # From Python 3.12 on, a method is loaded by LOAD_ATTR with a flag.
+            is_method = step.opname == "LOAD_ATTR" and "NULL|self" in step.argrepr
+            kind = "method" if is_method else _KINDS[step.opname]
+            line = (step.positions and step.positions.lineno) or code.co_firstlineno
+            found.append(Mention(kind, step.argval, step.opname.startswith("STORE"), line))
+    return found

@@ -1,0 +1,222 @@
+"""Finds everything outside its arguments that a function could have read, and guards it.
+
+The walk starts at the function, its arguments, and the globals named by the code that ran. It
+goes through closures and containers, and through those attributes that the code names.
+"""
+
+from __future__ import annotations
+
+import gc
+import io
+import operator
+import pickle
+import weakref
+from array import array as PackedList
+from collections import deque
+from collections.abc import Iterable, Iterator, MappingView
+from contextlib import suppress
+from functools import partial
+from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from minigrad import ops
+from minigrad.compiler.guards import Guard, Item, is_value
+from minigrad.compiler.observer import TRUSTED, Observer
+from minigrad.compiler.problems import JitError, problem
+from minigrad.graph import Node, Op
+
+LARGEST_GUARDED_ARRAY = 16_384  # in bytes
+MOST_GUARDS = 50_000
+
+# Made of other objects, which they cannot exchange.
+_WRAPPERS = (MethodType, partial, property, classmethod, staticmethod, MappingProxyType)
+
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+class Surroundings:
+    """`guards` describe them as they are now, and `tensors` are those within reach."""
+
+    def __init__(self, observer: Observer, roots: Iterable[tuple[str, Any]]) -> None:
+        self.guards: list[Guard] = []
+        self.tensors: dict[Node, str] = {}
+        self.problem: JitError | None = None
+        self._observer = observer
+        self._attribute_names = observer.named["attribute"] | observer.named["text"]
+        self._visited: dict[tuple[int, bool], Any] = {}  # holds them, so that no id is reused
+        self._guarded: set[Item] = set()
+        self._pending = deque((path, thing, True) for path, thing in roots)
+        for namespace, name in observer.globals_named():
+            self._item(namespace, name, name)
+        while self._pending and len(self.guards) <= MOST_GUARDS:
+            self._visit(*self._pending.popleft())
+        if self._pending:
+            what = f"can reach more than {MOST_GUARDS:,} objects, too many to check at every call"
+            self._report(what, self.guards[-1].path, "Pass in only the data that one call needs.")
+
+    def _report(self, what: str, path: str, advice: str) -> None:
+        self.problem = self.problem or problem(what, self._observer.line_naming(path), advice)
+
+    def _follow(self, guard: Guard, named: bool = True) -> None:
+        if guard.item not in self._guarded:
+            self._guarded.add(guard.item)
+            self.guards.append(guard)
+        self._pending.append((guard.path, guard.expected, named))
+
+    def _item(self, holder: Any, key: Any, path: str, named: bool = True) -> None:
+        self._follow(Guard("{0}[{1}]", holder, key, holder[key], path), named)
+
+    def _content(self, reader: str, holder: Any, expected: Any, path: str) -> None:
+        self.guards.append(Guard(reader, holder, None, expected, path, by_content=True))
+
+    def _visit(self, path: str, thing: Any, named: bool) -> None:
+        """`named` is false for what only a search through attributes came across."""
+        if isinstance(thing, Node):
+            # Of all ways to a tensor, one that ends in an attribute names it best.
+            paths = self.tensors.get(thing, path), path
+            self.tensors[thing] = min(paths, key=lambda path: path.endswith("]"))
+        elif not is_value(thing) and (id(thing), named) not in self._visited:
+            self._visited[id(thing), named] = thing
+            if isinstance(thing, np.ndarray):
+                self._array(path, thing, named)
+            elif isinstance(thing, list | tuple | dict | set | frozenset | deque):
+                self._container(path, thing, named)
+            elif isinstance(thing, FunctionType):
+                self._function(thing)
+            elif isinstance(thing, type):
+                self._class(thing)
+            else:
+                self._object(path, thing, named)
+
+    def _array(self, path: str, array: np.ndarray, named: bool) -> None:
+        base: Any = array
+        while isinstance(base, np.ndarray) and not base.flags.writeable:
+            base = base.base
+        if not named or base is None or isinstance(base, bytes):
+            return  # read-only all the way down
+        if array.flags.writeable and array.nbytes > LARGEST_GUARDED_ARRAY:
+            self._refuse_array(path)
+            return
+        self._content("({0}.shape, {0}.tobytes())", array, (array.shape, array.tobytes()), path)
+        if array.dtype == object:
+            self._pending += [(f"{path}[...]", item, named) for item in array.flat]
+
+    def _refuse_array(self, path: str) -> None:
+        what = f"names {path}, which is too large to check for changes at every call"
+        self._report(what, path, "Pass it as an argument, or wrap it once in mg.Tensor(...).")
+
+    def _container(self, path: str, thing: Any, named: bool) -> None:
+        items = list(thing.items() if isinstance(thing, dict) else enumerate(thing))
+        paths = [f"{path}[{repr(key) if is_value(key) else '...'}]" for key, _ in items]
+        is_idle = not named and not any(isinstance(x, Node) or callable(x) for _, x in items)
+        if is_idle or isinstance(thing, tuple | frozenset):
+            self._pending += [(p, item, named) for p, (_, item) in zip(paths, items, strict=True)]
+        elif isinstance(thing, set) or (len(items) > 16 and all(is_value(x) for _, x in items)):
+            self._content("{0}", thing, thing.copy(), path)
+        else:
+            self._content("len({0})", thing, len(thing), path)
+            for item_path, (key, _) in zip(paths, items, strict=True):
+                self._item(thing, key, item_path, named)
+        if _package(type(thing)) not in ("builtins", "collections"):
+            self._attributes(path, thing)
+
+    def _function(self, function: FunctionType) -> None:
+        role, title = self._observer.roles.get(function.__code__), function.__name__
+        if role in (None, "muted"):
+            return
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            with suppress(ValueError):  # a variable that has no value yet
+                if role == "user":
+                    self._follow(Guard("{0}.cell_contents", cell, None, cell.cell_contents, name))
+                else:
+                    self._pending.append((name, cell.cell_contents, True))
+        if role == "user":
+            for part in ("__code__", "__defaults__", "__kwdefaults__"):  # reloading swaps these
+                if value := getattr(function, part):
+                    self._follow(Guard(f"{{0}}.{part}", function, part, value, f"{title}.{part}"))
+            if vars(function):
+                self._attributes(title, function)
+
+    def _object(self, path: str, thing: Any, named: bool) -> None:
+        inner: Iterable[Any] = ()
+        if isinstance(thing, (*_WRAPPERS, MappingView)):
+            inner = gc.get_referents(thing)
+        elif isinstance(thing, bytearray | PackedList):
+            self._content("bytes({0})", thing, bytes(thing), path)
+        elif isinstance(thing, weakref.ref):
+            inner = [thing()]
+        elif isinstance(thing, operator.attrgetter):
+            self._observer.uses_reflection = True
+        elif isinstance(thing, ModuleType):
+            if thing.__name__.partition(".")[0] not in (*TRUSTED, "minigrad", "sys"):
+                self._attributes(path, thing)
+        elif type(thing).__module__.startswith("numpy.random"):
+            state = pickle.dumps(thing)
+            self.guards.append(Guard("{1}({0})", thing, pickle.dumps, state, path, True, True))
+        elif isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
+            if named:
+                what = f"names the iterator {path}, which compiled code would not advance"
+                self._report(what, path, "Take the next item outside, and pass it as an argument.")
+        elif _package(type(thing)) == "numpy" and not isinstance(thing, np.ufunc):
+            inner = [getattr(thing, "__dict__", None)] * hasattr(thing, "degree")  # a polynomial
+            inner = [thing.coeffs] if isinstance(thing, np.poly1d) else inner
+        elif hasattr(type(thing), "__array__"):  # such as a DataFrame
+            if named:
+                self._refuse_array(path)
+        elif not (isinstance(thing, Op) and ops.REGISTRY.get(thing.name) is thing):
+            if callable(thing):  # such as `log.append`, or a jitted function
+                inner = [getattr(thing, name, None) for name in ("__self__", "__wrapped__")]
+            module = type(thing).__module__
+            if _package(type(thing)) not in TRUSTED and not module.startswith("minigrad.compiler"):
+                self._attributes(path, thing)
+        self._pending += [(path, part, named) for part in inner]
+
+    def _is_named(self, name: str, value: Any, kind: type) -> bool:
+        """Whether the code that ran may have read this attribute of an instance of `kind`."""
+        if name in self._attribute_names:
+            return True
+        # `optimizer.step()` does not read somebody's counter `self.step`.
+        if name in self._observer.named["method"] and (
+            callable(value) or hasattr(value, "__get__")
+        ):
+            return True
+        is_ours = any(_package(base) == "minigrad" for base in kind.__mro__)
+        return is_ours and name in self._observer.library_names
+
+    def _attributes(self, path: str, thing: Any) -> None:
+        kind, own = type(thing), getattr(thing, "__dict__", None)
+        reflects, is_searched = self._observer.uses_reflection, id(thing) in self._observer.searched
+        if own is not None:
+            self._content("len({0})", own, len(own), f"{path}.__dict__")
+            for name, value in list(own.items()):
+                is_large = isinstance(value, np.ndarray) and value.nbytes > LARGEST_GUARDED_ARRAY
+                if self._is_named(name, value, kind):
+                    self._item(own, name, f"{path}.{name}")
+                elif reflects and not name.startswith("__"):
+                    self._item(own, name, f"{path}.{name}", not (name.startswith("_") or is_large))
+                elif is_searched and not is_value(value):
+                    self._item(own, name, f"{path}.{name}", named=False)
+        for base in kind.__mro__:
+            for name, slot in vars(base).items():
+                if isinstance(slot, MemberDescriptorType) and not name.startswith("__"):
+                    value = getattr(thing, name, slot)
+                    if value is not slot and (reflects or self._is_named(name, value, kind)):
+                        self._follow(
+                            Guard("getattr({0}, {1})", thing, name, value, f"{path}.{name}")
+                        )
+        self._pending.append((path, kind, True))
+
+    def _class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            if _package(base) not in (*TRUSTED, "minigrad"):
+                members = vars(base)
+                self._content("len({0})", members, len(members), f"{base.__name__}.__dict__")
+                for name, value in members.items():
+                    has_run = getattr(value, "__code__", None) in self._observer.user_code
+                    if has_run or (not name.startswith("__") and self._is_named(name, value, kind)):
+                        self._item(members, name, f"{base.__name__}.{name}")
