@@ -26,6 +26,7 @@ import minigrad as mg
 from minigrad import nn, optim
 from minigrad.compiler import JitError
 from minigrad.compiler.dispatch import CACHE_SIZE
+from minigrad.training import epoch
 from minigrad.transforms.trees import flatten
 
 RNG = np.random.default_rng(0)
@@ -866,6 +867,7 @@ def fitted(model, loss=nn.mse_loss, optimizer=None, y=Y):
 
 
 def test_fit_equals_fit_without_jit_and_keeps_its_code(monkeypatch):
+    monkeypatch.setattr(epoch, "STEPS_WORTH_COMPILING", 5)
     outcomes = []
     for enabled in (False, True):
         monkeypatch.setattr(mg.jit, "enabled", enabled)
@@ -875,10 +877,19 @@ def test_fit_equals_fit_without_jit_and_keeps_its_code(monkeypatch):
         outcomes.append(numbers([losses, model.state_dict()]))
     for plain, compiled in zip(*outcomes, strict=True):
         np.testing.assert_allclose(compiled, plain, rtol=1e-3, atol=1e-5)
-    step = optimizer._kept_step.step
+    step = optimizer._training_step.jitted
     assert step.compilations == 2  # full batches, and the short last one
     assert any(compiled.variant.batch_loop for compiled in step._compiled)
     assert pickle.loads(pickle.dumps(optimizer)).lr == optimizer.lr
+
+
+def test_fit_compiles_only_once_the_steps_add_up():
+    model, optimizer, _ = training(mg.jit)
+    compilations = []
+    for _ in range(6):  # of 78 full batches each
+        fitted(model, optimizer=optimizer)
+        compilations.append(optimizer._training_step.jitted.compilations)
+    assert compilations == [0, 0, 0, 0, 0, 1]
 
 
 def test_fit_runs_a_model_that_branches_eagerly_and_says_so_once():

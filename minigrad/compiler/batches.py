@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +23,15 @@ _BATCH, _ORDER, _RESULTS, _DATA = range(4)
 
 
 def run_batches(
-    step: jit,
+    step_for: Callable[[int], Callable[..., Any]],
     data: Sequence[np.ndarray],
     order: np.ndarray,
     batch_size: int,
     report: Callable[[np.ndarray], None],
 ) -> np.ndarray:
-    """Call `step` on each batch of the rows in `order`, and return the numbers that it gives.
+    """Call a step on each batch of the rows in `order`, and return the numbers that it gives.
 
+    `step_for` gives the step, jitted or not, for a batch of so many rows.
     `report` hears the results so far from time to time, between two steps.
     """
     order = np.array(order, np.int64)
@@ -44,11 +46,17 @@ def run_batches(
         batch = [leaf(array.take(rows, axis=0)) for array in data]
         with LOCK:
             ledger.undisturbed = None  # so that only this very call can vouch for a variant
+        step = step_for(len(rows))
         results[done] = step(*batch).item()
         done += 1
         with LOCK:
-            variant = step.variant_that_just_ran() if done < full_batches else None
-            if variant and _can_loop(variant) and np.isfinite(results[done - 1]):
+            variant = step.variant_that_just_ran() if isinstance(step, jit) else None
+            if (
+                variant
+                and done < full_batches
+                and _can_loop(variant)
+                and np.isfinite(results[done - 1])
+            ):
                 variant.batch_loop = variant.batch_loop or _BatchLoop(variant)
                 done = variant.batch_loop.run(data, order, results, done, full_batches)
         report(results[:done])

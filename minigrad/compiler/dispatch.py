@@ -56,7 +56,6 @@ class jit:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self.compilations = 0
-        self.is_on_hold = False  # trace, but do not compile yet: too few calls are to come
         self.retrace_reason = "it has not been called"
         self._on_problem = on_problem
         self._compiled: list[_Compiled] = []  # the latest first
@@ -142,7 +141,7 @@ class jit:
         ):
             self.retrace_reason = "it runs plainly: an argument is not an ndarray of real numbers"
             return self.__wrapped__(*call.args, **call.kwargs)
-        if attempt and (attempt.reason_to_stay_plain or (attempt.agreed and self.is_on_hold)):
+        if attempt and attempt.reason_to_stay_plain:
             return self.__wrapped__(*call.args, **call.kwargs)
 
         if attempt:
@@ -161,13 +160,13 @@ class jit:
             self._on_problem(attempt.problem)
         elif attempt.reason_to_stay_plain:
             self.retrace_reason = f"it runs plainly: {attempt.reason_to_stay_plain}"
-        elif attempt.agreed and not self.is_on_hold:
+        elif attempt.agreed:
             variant = Variant(attempt.agreed)
             entry = write_entry(variant, attempt.guards, call)
             self._use(_Compiled(signature, entry, variant, attempt.guards), call)
             self._attempts = [pair for pair in self._attempts if pair[1] is not attempt]
             self.compilations += 1
-        elif attempt.traces_made > 3 and not attempt.agreed:
+        elif attempt.traces_made > 3:
             self.retrace_reason = (
                 "no two traces were alike: each call had another tensor that requires a gradient, "
                 "or looked at another number"

@@ -1,6 +1,10 @@
-"""The inner loop: one training step, compiled, and one pass over the batches."""
+"""The inner loop: one training step, compiled if that pays, and one pass over the batches."""
 
+from __future__ import annotations
+
+import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,52 +12,77 @@ import numpy as np
 
 from minigrad.compiler import JitError, jit
 from minigrad.compiler.batches import run_batches
+from minigrad.compiler.problems import user_line
 from minigrad.nn.module import Module
 from minigrad.optim.optimizer import Optimizer
 from minigrad.tensor import Tensor
 
 Loss = Callable[[Any, Tensor], Tensor]
-# Hears the losses of the epoch so far. It is called between steps, and may raise to stop there.
-Report = Callable[[np.ndarray], None]
+
+# Compiling takes about as long as this many small plain steps. They are counted, not timed, so
+# that a run with the same seed rounds in the same way.
+STEPS_WORTH_COMPILING = 400
+_PRODUCTS_PER_SMALL_STEP = 2_000_000  # rows times parameters
 
 
-class _KeptStep:
-    """Rides on an optimizer, so that the next `fit` finds the code compiled. Copies start empty."""
+class TrainingStep:
+    """It rides on its optimizer, so that the next `fit` finds the code compiled."""
 
-    model: Module | None = None
-    loss: Loss | None = None
-    step: jit
+    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer) -> None:
+        def step(x: Tensor, y: Tensor) -> Tensor:
+            value = loss(model(x), y)
+            if not isinstance(value, Tensor):
+                raise TypeError(
+                    f"fit: the loss must return a Tensor, not a {type(value).__name__}. Compute it "
+                    "from the prediction with minigrad's functions, without .item() or .numpy()."
+                )
+            value.backward()
+            optimizer.step()
+            return value
+
+        self.jitted = jit(step, on_problem=_say_so)
+        self._made_for = model, loss
+        self._parameters = sum(parameter.size for parameter in optimizer.parameters())
+        self._work: Counter[int] = Counter()  # past and planned, in small steps, by rows per batch
+        self._calls = 0
+
+    @classmethod
+    def of(cls, model: Module, loss: Loss, optimizer: Optimizer) -> TrainingStep:
+        kept = vars(optimizer).get("_training_step")
+        if kept is None or kept._made_for[0] is not model or kept._made_for[1] is not loss:
+            kept = vars(optimizer)["_training_step"] = cls(model, loss, optimizer)
+        return kept
 
     def __reduce__(self) -> Any:
-        return _KeptStep, ()
+        return type(None), ()  # a copy of the optimizer starts without
 
-
-def training_step(model: Module, loss: Loss, optimizer: Optimizer) -> jit:
-    def step(x: Tensor, y: Tensor) -> Tensor:
-        value = loss(model(x), y)
-        if not isinstance(value, Tensor):
-            raise TypeError(
-                f"fit: the loss must return a Tensor, not a {type(value).__name__}. Compute it "
-                "from the prediction with minigrad's functions, without .item() or .numpy()."
+    def plan(self, batch_rows: list[int], epochs: int) -> None:
+        """Announce so many epochs of batches of these sizes."""
+        for rows, batches in Counter(batch_rows).items():
+            self._work[rows] += (
+                batches * epochs * (1 + rows * self._parameters // _PRODUCTS_PER_SMALL_STEP)
             )
-        value.backward()
-        optimizer.step()
-        return value
 
-    kept = vars(optimizer).setdefault("_kept_step", _KeptStep())
-    if kept.model is not model or kept.loss is not loss:
-        kept.model, kept.loss, kept.step = model, loss, jit(step, on_problem=_say_so)
-    return kept.step
+    def run_epoch(
+        self,
+        data: tuple[np.ndarray, np.ndarray],
+        order: np.ndarray,
+        batch_size: int,
+        report: Callable[[np.ndarray], None],
+    ) -> np.ndarray:
+        """Take one step per batch of the rows in `order`, and return each batch's loss.
+
+        `report` hears the losses so far between steps, and may raise to stop there.
+        """
+        return run_batches(self._function_for, data, order, batch_size, report)
+
+    def _function_for(self, rows: int) -> Callable[..., Tensor]:
+        # Two jitted calls compile nothing yet, but tell a short run what would slow a long one.
+        self._calls += 1
+        pays = self._work[rows] >= STEPS_WORTH_COMPILING
+        return self.jitted if pays or self._calls <= 2 else self.jitted.__wrapped__
 
 
 def _say_so(problem: JitError) -> None:
-    warnings.warn(
-        f"fit trains this model without compiling it, so more slowly. {problem}", stacklevel=1
-    )
-
-
-def run_epoch(
-    step: jit, x: np.ndarray, y: np.ndarray, order: np.ndarray, batch_size: int, report: Report
-) -> np.ndarray:
-    """Take one step per batch of the rows in `order`, and return each batch's loss."""
-    return run_batches(step, (x, y), order, batch_size, report)
+    message = f"fit trains this model without compiling it, so more slowly. {problem}"
+    warnings.warn_explicit(message, UserWarning, *user_line(sys._getframe()))

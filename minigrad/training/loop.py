@@ -12,7 +12,7 @@ from minigrad.nn.module import Module
 from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d
 from minigrad.optim import Adam, Optimizer
 from minigrad.training.data import check_lengths, finite_rows, row_order, with_columns_of
-from minigrad.training.epoch import Loss, run_epoch, training_step
+from minigrad.training.epoch import Loss, TrainingStep
 from minigrad.training.evaluation import Metrics, evaluate, named_metrics
 from minigrad.training.history import History
 from minigrad.training.progress import Progress
@@ -51,14 +51,16 @@ def fit(
         validation = _data_set(x_val, y_val, dtype, "validation ")
     x, y = _data_set(x, y, dtype)
 
-    step = training_step(model, loss, optimizer)
+    step = TrainingStep.of(model, loss, optimizer)
     # In a model that is training, a layer in eval mode was frozen on purpose.
     modules = [m for _, m in model.named_modules() if m.training or not model.training]
     tensors = list(dict.fromkeys([*model.named_state().values(), *optimizer.parameters()]))
     starts = list(range(0, len(x), batch_size))
     # One row has no variance for batch norm, so a lone last row joins the batch before it.
     joins = len(x) % batch_size == 1 < len(starts) and any(map(_needs_two_rows, modules))
-    shares = np.diff([*starts[: len(starts) - joins], len(x)]) / len(x)
+    batch_rows = np.diff([*starts[: len(starts) - joins], len(x)])
+    shares = batch_rows / len(x)
+    step.plan(batch_rows.tolist(), epochs)
     history, monitored = History(loss=[]), "loss" if validation is None else "val_loss"
     best, lowest = None, math.inf
     sound = Snapshot(tensors, optimizer, 0)  # the latest weights known to give a finite loss
@@ -75,10 +77,10 @@ def fit(
 
     def run_batches(order: np.ndarray) -> np.ndarray:
         if not joins:
-            return run_epoch(step, x, y, order, batch_size, report)
+            return step.run_epoch((x, y), order, batch_size, report)
         rows, last_rows = np.split(order, [starts[-2]])
-        losses = run_epoch(step, x, y, rows, batch_size, report) if len(rows) else np.empty(0)
-        return np.append(losses, run_epoch(step, x, y, last_rows, len(last_rows), lambda _: None))
+        losses = step.run_epoch((x, y), rows, batch_size, report) if len(rows) else np.empty(0)
+        return np.append(losses, step.run_epoch((x, y), last_rows, len(last_rows), lambda _: None))
 
     def diverged(losses: np.ndarray) -> FloatingPointError:
         cause = divergence(history["loss"], losses, x, optimizer)
