@@ -7,7 +7,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.viz.diagnose import diagnose
+from minigrad.viz.diagnosing import diagnose
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(64, 4)), RNG.normal(size=64)

@@ -12,7 +12,7 @@ from test_draw import AWKWARD
 import minigrad as mg
 from minigrad import nn, ops, optim
 from minigrad.graph import Family, apply
-from minigrad.viz.notation import Latex, MathML
+from minigrad.viz.explaining.notation import Latex, MathML
 
 SAMPLES = every_sample(differentiable=True)
 

@@ -1,4 +1,4 @@
 """Checkpoints, and export to ONNX."""
 
 from minigrad.io.checkpoints import load, save
-from minigrad.io.export import export_onnx
+from minigrad.io.onnx import export_onnx

@@ -1,6 +1,9 @@
-"""Ways to see a model: pictures of its graph, its backward pass in steps, and its faults."""
+"""Ways to see a model: pictures of its graph, its backward pass in steps, and its faults.
 
-from minigrad.viz.diagnose import diagnose
-from minigrad.viz.drawing import draw
-from minigrad.viz.explanation import Explanation, explain
-from minigrad.viz.picture import Picture
+reading/ copies a graph, drawing/ makes a picture of the copy, and explaining/ takes a backward
+pass through it. diagnosing/ and plots.py stand apart from those three.
+"""
+
+from minigrad.viz.diagnosing import diagnose
+from minigrad.viz.drawing import Picture, draw
+from minigrad.viz.explaining import Explanation, explain

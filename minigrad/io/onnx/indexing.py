@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.io.onnx_graph import OnnxGraph
+from minigrad.io.onnx.graph import OnnxGraph
 from minigrad.ops.convolution import window_count
 from minigrad.program import Var
 

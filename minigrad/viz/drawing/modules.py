@@ -3,8 +3,8 @@
 import itertools
 
 from minigrad import nn
-from minigrad.viz.numerals import counted, shape_text
-from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.wording import counted, shape_text
 
 MOST_IN_A_ROW = 4
 

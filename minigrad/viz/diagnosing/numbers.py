@@ -12,8 +12,8 @@ import numpy as np
 from minigrad import ops
 from minigrad.backward import fit_shape
 from minigrad.graph import Family, Node
-from minigrad.viz.diagnose_finding import Finding, listed
-from minigrad.viz.diagnose_probe import Event, Probe
+from minigrad.viz.diagnosing.findings import Finding, listed
+from minigrad.viz.diagnosing.probe import Event, Probe
 
 _FIXES = {
     **dict.fromkeys(

@@ -12,8 +12,8 @@ from minigrad.graph import Family, Node, read, value_of
 from minigrad.nn import Buffer, Parameter
 from minigrad.program import Program, Var
 from minigrad.tensor import Tensor
-from minigrad.viz.entries import Entry, Layer, Remembered, Role
-from minigrad.viz.names import Namer, caller_variables, give_labels
+from minigrad.viz.reading.entries import Entry, Layer, Remembered, Role
+from minigrad.viz.reading.names import Namer, caller_variables, give_labels
 
 
 class Snapshot:

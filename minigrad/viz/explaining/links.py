@@ -10,13 +10,13 @@ from minigrad import ops
 from minigrad.backward import Edge, backpropagate
 from minigrad.graph import topological_order
 from minigrad.tensor import Tensor
-from minigrad.viz.entries import Entry
-from minigrad.viz.snapshot import Snapshot
-from minigrad.viz.terms import (
+from minigrad.viz.explaining.terms import (
     Term,
     numeral,
     rule_term,
 )
+from minigrad.viz.reading.entries import Entry
+from minigrad.viz.reading.snapshot import Snapshot
 
 
 @dataclass(eq=False)

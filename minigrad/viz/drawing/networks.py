@@ -7,8 +7,8 @@ import graphviz
 import numpy as np
 
 from minigrad import nn
-from minigrad.viz.numerals import counted, number
-from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.wording import counted, number
 
 MOST_NEURONS = 10  # of a wider layer, the first four and the last four are drawn
 MOST_LAYERS = 12

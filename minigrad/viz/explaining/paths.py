@@ -15,11 +15,11 @@ from minigrad import masks, ops
 from minigrad.backward import fit_shape
 from minigrad.graph import Family, Node
 from minigrad.handover import read_only
-from minigrad.viz.entries import Entry
-from minigrad.viz.links import Link
-from minigrad.viz.notation import Notation
-from minigrad.viz.numerals import counted, in_brief, printable
-from minigrad.viz.terms import Term
+from minigrad.viz.explaining.links import Link
+from minigrad.viz.explaining.notation import Notation
+from minigrad.viz.explaining.terms import Term
+from minigrad.viz.reading.entries import Entry
+from minigrad.viz.wording import counted, in_brief, printable
 
 MOST_PATHS = 16  # at each node, only this many of the largest are followed further
 _LONGEST_ROUTE = 12

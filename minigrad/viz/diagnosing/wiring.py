@@ -8,8 +8,8 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.graph import Family, Node
-from minigrad.viz.diagnose_finding import Finding, listed
-from minigrad.viz.diagnose_probe import Event, Probe, quoted
+from minigrad.viz.diagnosing.findings import Finding, listed
+from minigrad.viz.diagnosing.probe import Event, Probe, quoted
 
 Reason = tuple[str, str]  # the problem and the fix
 

@@ -19,9 +19,9 @@ from minigrad.program import (
     numpy_source,
     simplify,
 )
-from minigrad.viz.entries import Entry
-from minigrad.viz.numerals import printable, shape_text
-from minigrad.viz.transcript import remark
+from minigrad.viz.explaining.transcript import remark
+from minigrad.viz.reading.entries import Entry
+from minigrad.viz.wording import printable, shape_text
 
 
 class Code(Source):

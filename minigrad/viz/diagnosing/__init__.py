@@ -1,4 +1,8 @@
-"""`diagnose`: what is wrong with a model, where, and the fix."""
+"""`diagnose`: what is wrong with a model, where, and the fix.
+
+probe.py runs the model once. numbers.py, wiring.py and layers.py each search that run for one
+kind of fault, and findings.py is what they report.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn
-from minigrad.viz import diagnose_layers as layers
-from minigrad.viz import diagnose_wiring as wiring
-from minigrad.viz.diagnose_finding import Diagnosis
-from minigrad.viz.diagnose_numbers import non_finite
-from minigrad.viz.diagnose_probe import Probe
+from minigrad.viz.diagnosing import layers, wiring
+from minigrad.viz.diagnosing.findings import Diagnosis
+from minigrad.viz.diagnosing.numbers import non_finite
+from minigrad.viz.diagnosing.probe import Probe
 
 
 def diagnose(

@@ -1,4 +1,9 @@
-"""`explain`: a backward pass, step by step, with the user's own names and numbers."""
+"""`explain`: a backward pass, step by step, with the user's own names and numbers.
+
+links.py watches the real pass, terms.py hears each rule's formula, and steps.py tells both as
+steps. notation.py writes a formula, and transcript.py and explorer/ the whole pass. paths.py
+answers `why`, and by_hand.py writes `.code()`.
+"""
 
 import html
 import math
@@ -9,18 +14,18 @@ from typing import Any
 from minigrad import ops
 from minigrad.graph import Node, value_of
 from minigrad.tensor import Tensor, seed_for
-from minigrad.viz import explorer, paths
-from minigrad.viz.by_hand import Code, code_for
-from minigrad.viz.entries import Remembered
-from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
-from minigrad.viz.graph_picture import graph_source
-from minigrad.viz.links import Link, run_pass
-from minigrad.viz.names import caller_variables
-from minigrad.viz.notation import Latex, Notation
-from minigrad.viz.picture import FORMATS, Picture, write
-from minigrad.viz.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
-from minigrad.viz.steps import Step, steps_of
-from minigrad.viz.transcript import as_latex, as_text
+from minigrad.viz.drawing.folding import MAX_NODES, Fold, fold_graph
+from minigrad.viz.drawing.graphs import graph_source
+from minigrad.viz.drawing.picture import FORMATS, Picture, write
+from minigrad.viz.explaining import explorer, paths
+from minigrad.viz.explaining.by_hand import Code, code_for
+from minigrad.viz.explaining.links import Link, run_pass
+from minigrad.viz.explaining.notation import Latex, Notation
+from minigrad.viz.explaining.steps import Step, steps_of
+from minigrad.viz.explaining.transcript import as_latex, as_text
+from minigrad.viz.reading.entries import Remembered
+from minigrad.viz.reading.names import caller_variables
+from minigrad.viz.reading.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
 
 MOST_NODES = 50_000
 MOST_BYTES = 4 * 2**30  # every step keeps its contribution and its running total

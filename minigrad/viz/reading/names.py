@@ -11,7 +11,7 @@ import numpy as np
 from minigrad import ops
 from minigrad.graph import Node, leaf
 from minigrad.nn import Module
-from minigrad.viz.entries import Entry, Layer, Role
+from minigrad.viz.reading.entries import Entry, Layer, Role
 
 LONGEST_LIST_SEARCHED = 1000
 MOST_INPUTS_MATCHED = 100

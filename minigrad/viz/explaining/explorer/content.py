@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from minigrad.viz.entries import Entry, Role
-from minigrad.viz.explorer.arrays import ArrayStore
-from minigrad.viz.folding import View
-from minigrad.viz.graph_picture import box_ids, cell_texts
-from minigrad.viz.notation import MathML
-from minigrad.viz.numerals import printable
-from minigrad.viz.steps import Step
-from minigrad.viz.terms import Term, numeral, symbol
-from minigrad.viz.transcript import abridged, forward_sides, remark
+from minigrad.viz.drawing.folding import View
+from minigrad.viz.drawing.graphs import box_ids, cell_texts
+from minigrad.viz.explaining.explorer.arrays import ArrayStore
+from minigrad.viz.explaining.notation import MathML
+from minigrad.viz.explaining.steps import Step
+from minigrad.viz.explaining.terms import Term, numeral, symbol
+from minigrad.viz.explaining.transcript import abridged, forward_sides, remark
+from minigrad.viz.reading.entries import Entry, Role
+from minigrad.viz.wording import printable
 
 MOST_TENSORS = 400  # that can be inspected, beyond those with a box of their own
 MOST_FORWARD_LINES = 40

@@ -10,8 +10,14 @@ import numpy as np
 from minigrad import ops
 from minigrad.graph import Node, Op, Value
 from minigrad.io.files import FilePath, checked_path, write_atomically
-from minigrad.io.free_batch import NeedsFixedBatch, batch_range, batch_size, for_any_batch, outline
-from minigrad.io.onnx_formulas import FORMULAS
+from minigrad.io.onnx.formulas import FORMULAS
+from minigrad.io.onnx.free_batch import (
+    NeedsFixedBatch,
+    batch_range,
+    batch_size,
+    for_any_batch,
+    outline,
+)
 from minigrad.nn.module import Module
 from minigrad.ops.random import generator
 from minigrad.program import Instruction, Program, Recorder, Var, expand, trace, without_dead_code
@@ -115,7 +121,7 @@ def _tensors(result: Any) -> list[Tensor]:
 
 
 def _traced(model: Any, examples: list[np.ndarray]) -> Program:
-    from minigrad.io.onnx_operators import kept_whole
+    from minigrad.io.onnx.operators import kept_whole
 
     program = trace(lambda *xs: _tensors(model(*xs)), *examples, recorder=_ExportRecorder(model))
     program = without_dead_code(program, keep_effects=False)
@@ -152,8 +158,8 @@ def _for_any_batch(model: Any, examples: list[np.ndarray]) -> Program:
 def _as_onnx(program: Program, name: str) -> Any:
     import onnx
 
-    from minigrad.io.onnx_graph import OnnxGraph
-    from minigrad.io.onnx_operators import LOWERINGS
+    from minigrad.io.onnx.graph import OnnxGraph
+    from minigrad.io.onnx.operators import LOWERINGS
 
     graph = OnnxGraph(program)
     for step in program.instructions:

@@ -10,9 +10,9 @@ from typing import Any
 import graphviz
 
 from minigrad.tensor import Tensor
-from minigrad.viz.entries import Remembered
-from minigrad.viz.numerals import printable
-from minigrad.viz.snapshot import Snapshot
+from minigrad.viz.reading.entries import Remembered
+from minigrad.viz.reading.snapshot import Snapshot
+from minigrad.viz.wording import printable
 
 # The hues are Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from minigrad.viz.entries import Entry, Layer
-from minigrad.viz.numerals import counted
+from minigrad.viz.reading.entries import Entry, Layer
+from minigrad.viz.wording import counted
 
 MAX_NODES = 50
 Fold = bool | str | int | Iterable[str | int]

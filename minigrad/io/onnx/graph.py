@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from minigrad.io.free_batch import Irregular, Length, NeedsFixedBatch
+from minigrad.io.onnx.free_batch import Irregular, Length, NeedsFixedBatch
 from minigrad.program import Program, Var
 
 OPSET, IR_VERSION = 18, 8

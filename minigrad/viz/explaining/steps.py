@@ -11,11 +11,19 @@ import numpy as np
 from minigrad import ops
 from minigrad.graph import Family
 from minigrad.handover import read_only
-from minigrad.viz.entries import Entry
-from minigrad.viz.links import Link
-from minigrad.viz.notation import Notation
-from minigrad.viz.numerals import counted, is_small, printable, shape_text
-from minigrad.viz.terms import Term, added, applied, at_element, numeral, symbol, with_numbers
+from minigrad.viz.explaining.links import Link
+from minigrad.viz.explaining.notation import Notation
+from minigrad.viz.explaining.terms import (
+    Term,
+    added,
+    applied,
+    at_element,
+    numeral,
+    symbol,
+    with_numbers,
+)
+from minigrad.viz.reading.entries import Entry
+from minigrad.viz.wording import counted, is_small, printable, shape_text
 
 
 @dataclass(eq=False, repr=False)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from minigrad.viz.entries import Entry
-from minigrad.viz.notation import Latex, Notation
-from minigrad.viz.numerals import counted, in_brief, printable
-from minigrad.viz.steps import Step
-from minigrad.viz.terms import Term, forward_term, numeral, symbol
+from minigrad.viz.explaining.notation import Latex, Notation
+from minigrad.viz.explaining.steps import Step
+from minigrad.viz.explaining.terms import Term, forward_term, numeral, symbol
+from minigrad.viz.reading.entries import Entry
+from minigrad.viz.wording import counted, in_brief, printable
 
 MOST_SHOWN = 300
 Item = TypeVar("Item")

@@ -8,10 +8,10 @@ import graphviz
 import numpy as np
 
 from minigrad import ops
-from minigrad.viz.entries import Entry, Layer, Role
-from minigrad.viz.folding import Box, View
-from minigrad.viz.numerals import STATISTICS, counted, is_small, number, shape_text, statistics
-from minigrad.viz.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.drawing.folding import Box, View
+from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.reading.entries import Entry, Layer, Role
+from minigrad.viz.wording import STATISTICS, counted, is_small, number, shape_text, statistics
 
 LONGEST_ROW = 14  # a graph with a longer chain of boxes is drawn downwards
 MOST_PARALLEL_ARROWS = 3

@@ -9,13 +9,13 @@ import re
 from importlib.resources import files
 from string import Template
 
-from minigrad.viz.explorer.content import Content
-from minigrad.viz.folding import View
-from minigrad.viz.graph_picture import graph_source
-from minigrad.viz.notation import MathML
-from minigrad.viz.numerals import printable
-from minigrad.viz.picture import COLOURS, Picture
-from minigrad.viz.steps import Step
+from minigrad.viz.drawing.folding import View
+from minigrad.viz.drawing.graphs import graph_source
+from minigrad.viz.drawing.picture import COLOURS, Picture
+from minigrad.viz.explaining.explorer.content import Content
+from minigrad.viz.explaining.notation import MathML
+from minigrad.viz.explaining.steps import Step
+from minigrad.viz.wording import printable
 
 
 def page(view: View, steps: list[Step]) -> str:

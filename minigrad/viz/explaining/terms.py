@@ -15,7 +15,7 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.graph import PYTHON_NUMBERS, Family, Node, Op, Tape, Value, leaf, mode, value_of
-from minigrad.viz.entries import Entry
+from minigrad.viz.reading.entries import Entry
 
 LONGEST_FORMULA = 80  # terms; a longer rule is only named
 MOST_SETTINGS = 3

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.viz.entries import Entry, plain_symbol
-from minigrad.viz.numerals import in_brief, is_small, number, printable, shape_text
-from minigrad.viz.terms import Term
+from minigrad.viz.explaining.terms import Term
+from minigrad.viz.reading.entries import Entry, plain_symbol
+from minigrad.viz.wording import in_brief, is_small, number, printable, shape_text
 
 MOST_ARGUMENTS = 6
 # How tightly a form binds. An argument that binds less than its place needs gets parentheses.

@@ -8,8 +8,8 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.graph import Family, Node, Op
-from minigrad.viz.diagnose_finding import Finding
-from minigrad.viz.diagnose_probe import Event, Probe
+from minigrad.viz.diagnosing.findings import Finding
+from minigrad.viz.diagnosing.probe import Event, Probe
 
 FEWEST_SAMPLES = 16  # on fewer, a healthy ReLU is often off for all of them
 GRADIENT_RATIO = 1000  # between the first layer and the last

@@ -1,16 +1,20 @@
-"""`draw`: chooses the picture that suits a tensor, a model or a program."""
+"""`draw`: chooses the picture that suits a tensor, a model or a program.
+
+graphs.py draws a graph once folding.py has made it fit. networks.py draws a stack of Dense
+layers as neurons, and modules.py any other model. All write DOT, which picture.py renders.
+"""
 
 from typing import Any
 
 from minigrad import nn
 from minigrad.program import Program
 from minigrad.tensor import Tensor
-from minigrad.viz.folding import MAX_NODES, Fold, fold_graph
-from minigrad.viz.graph_picture import graph_source
-from minigrad.viz.module_picture import modules_source
-from minigrad.viz.network_picture import columns_of, network_source
-from minigrad.viz.picture import Picture
-from minigrad.viz.snapshot import program_entries, take_snapshot
+from minigrad.viz.drawing.folding import MAX_NODES, Fold, fold_graph
+from minigrad.viz.drawing.graphs import graph_source
+from minigrad.viz.drawing.modules import modules_source
+from minigrad.viz.drawing.networks import columns_of, network_source
+from minigrad.viz.drawing.picture import Picture
+from minigrad.viz.reading.snapshot import program_entries, take_snapshot
 
 
 def draw(

@@ -1,4 +1,4 @@
-"""Each primitive that computes, as ONNX nodes. Those that move elements are in onnx_indexing."""
+"""Each primitive that computes, as ONNX nodes. Those that move elements are in indexing.py."""
 
 import string
 from collections.abc import Callable
@@ -8,8 +8,8 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.graph import Op
-from minigrad.io import onnx_indexing
-from minigrad.io.onnx_graph import OnnxGraph, element_type
+from minigrad.io.onnx import indexing
+from minigrad.io.onnx.graph import OnnxGraph, element_type
 from minigrad.program import Instruction, Program, Var
 
 # (the graph, the result, *the operands, **the params) -> the result's name
@@ -175,7 +175,7 @@ LOWERINGS: dict[str, Lowering] = {
     **{name: _same_type(name.capitalize()) for name in _SAME_NAME.split()},
     **{name: _same_type(op_type) for name, op_type in _OTHER_NAME.items()},
     **dict.fromkeys(("identity", "detach", "astype", "astype_whole"), _converted),
-    **onnx_indexing.LOWERINGS,
+    **indexing.LOWERINGS,
     "add": _same_type("Add", "Or"),
     "multiply": _same_type("Mul", "And"),
     "maximum": _same_type("Max", "Or"),
