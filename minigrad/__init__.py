@@ -3,9 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import numpy as _numpy
-
-from minigrad import nn, optim
+from minigrad import allocator, nn, optim
 from minigrad.functions import *
 from minigrad.graph import no_grad
 from minigrad.ops.random import seed
@@ -29,9 +27,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Once a large block has been freed, glibc keeps freed arrays for reuse. Otherwise it returns them
-# to the system, and every training step pays to have their pages mapped again.
-_numpy.empty(31 << 20, "uint8")
+allocator.keep_freed_arrays()
 
 # These load on first use, so that importing minigrad costs little more than importing NumPy.
 _HOME_OF = {

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parent.parent / "minigrad"
 
 # Each line imports only from itself and from the lines above it.
 FLOORS = [
-    {"graph"},
+    {"graph", "allocator"},
     {"ops"},
     {"masks", "release", "leaves", "handover"},
     {"backward", "array_like"},

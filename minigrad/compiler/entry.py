@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler import quick_guards
 from minigrad.compiler.arguments import Call, is_array
 from minigrad.compiler.guards import Guard, Scope
 from minigrad.compiler.loans import LOCK
@@ -66,7 +67,7 @@ def write_entry(variant: Variant, guards: list[Guard], call: Call) -> Entry:
         item = "" if index is None else f"[{index}]"
         value = f"{scope.name(settings)}[{scope.name(key)}]{item}"
         copies.append(f"{_cell(scope, variant.buffers[var])} = {value}")
-    conditions += [guard.condition(scope) for guard in guards]
+    conditions += quick_guards.conditions(scope, guards)
 
     arrays = iter(variant.executable.results)
     trained = tuple(state.tensor for state in trace.states if state.required_grad)
@@ -155,8 +156,8 @@ def _result(scope: Scope, result: Result, arrays: Any, trained: tuple[Node, ...]
     if result.kind == "tensor" or not trained:
         return f"{scope.name(_leaf_result)}({value}, {bool(result.fixed)})"
     op = Op("jit", _no_way_back, [_no_way_back] * len(trained))
-    known = ", ".join(map(scope.name, (op, trained, [None] * len(trained))))
-    return f"{scope.name(_graph_result)}({value}, {gradient}, {known})"
+    origin = scope.name((op, trained, [None] * len(trained), range(len(trained))))
+    return f"{scope.name(_graph_result)}({value}, {gradient}, {origin})"
 
 
 def _leaf_result(value: Any, requires_grad: bool) -> Tensor:
@@ -165,14 +166,13 @@ def _leaf_result(value: Any, requires_grad: bool) -> Tensor:
     return tensor
 
 
-def _graph_result(value: Any, gradient: Any, op: Op, operands: Any, saved: Any) -> Tensor:
+def _graph_result(value: Any, gradient: Any, origin: tuple[Any, ...]) -> Tensor:
     """A result that depends on parameters. It must never pass for a constant."""
     node = object.__new__(Tensor)
     node._value, node._grad, node._requires_grad = value, gradient, True
-    node._op, node._operands, node._saved = op, operands, saved
+    node._op, node._operands, node._saved, node._receivers = origin
     node._params, node._order, node._cut = NO_PARAMS, next(clock), "jit"
     node._name = node._scope = None
-    node._receivers = range(len(operands))
     return node
 
 

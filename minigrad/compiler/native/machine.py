@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -24,7 +25,8 @@ class MachineCode:
 
     def __init__(self, functions: Sequence[Function]) -> None:
         target = host()
-        for name in ("PyObject_CallNoArgs", "Py_DecRef"):
+        text = module_text(functions)
+        for name in set(re.findall(r"@(Py\w+)", text)):
             llvm.add_symbol(
                 name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
             )
@@ -32,7 +34,7 @@ class MachineCode:
             target.cpu, target.features, opt=1, jit=True
         )
         context = llvm.create_context()  # the global one would keep every constant for ever
-        module = llvm.parse_assembly(module_text(functions), context)
+        module = llvm.parse_assembly(text, context)
         _move_variables_to_registers(module, machine)
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
