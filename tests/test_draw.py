@@ -279,3 +279,32 @@ def test_what_cannot_be_drawn_is_refused_with_the_fix():
     for show in mg.draw, mg.explain:
         with pytest.raises(ValueError, match=r"step\.program"):
             show(result)
+
+
+def test_a_jitted_step_shows_its_transposes_and_leaves_out_its_checks():
+    model = nn.Dense(2, 1)
+    optimizer = optim.SGD(model.parameters())
+
+    @mg.jit
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    for _ in range(4):
+        step(np.ones((4, 2), np.float32))
+    picture = mg.draw(step.program)
+    shown = [word for node in groups(picture, "node") for word in words(node)]
+    assert any(word.endswith(".T @ x") for word in shown)
+    assert "lr" in shown and not {"require", "weight_decay"} & set(shown)
+    assert "left out" in picture.source
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fontconfig's settings are Linux's")
+def test_the_first_picture_prints_only_real_trouble_with_fonts(tmp_path):
+    def printed(**env):
+        script = "import minigrad as mg; mg.draw(mg.Tensor(1.0)).render()"
+        return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True).stderr
+
+    assert printed() == b""
+    (tmp_path / "fonts.conf").write_text("<fontconfig><dir>")
+    assert b"Fontconfig error" in printed(FONTCONFIG_FILE=str(tmp_path / "fonts.conf"))

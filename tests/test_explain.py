@@ -302,3 +302,14 @@ def test_long_passes_are_abridged_and_huge_ones_refused():
         h = w @ h
     with pytest.raises(ValueError, match="GiB"):
         mg.explain(h.sum())
+
+
+def test_convolution_and_pooling_are_told_in_words_and_without_idle_settings():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.MaxPool2d(2))
+    explanation = mg.explain(model(mg.random.normal(size=(1, 1, 6, 6))).sum())
+    notes = {step.op: step.note for step in explanation.steps}
+    assert "largest" in notes["max_pool2d"] and "all windows" in notes["conv2d"]
+    assert "padding" not in str(explanation) and "subscripts" not in str(explanation)
+    assert "padding=((1, 1)" in str(
+        mg.explain(nn.Conv2d(1, 1, 3, padding=1)(np.ones((1, 1, 3, 3))).sum())
+    )

@@ -117,3 +117,9 @@ def test_a_leading_minus_lists_and_output_files(capsys, tmp_path):
 
 def test_an_undefined_result_is_pointed_out(capsys):
     assert "undefined" in explain(capsys, "ln(x) x=-1")[1]
+
+
+@pytest.mark.parametrize("formula, name", [("-h^2", "h"), ("-o*o", "o"), ("-x^2", "x")])
+def test_a_leading_minus_is_no_option(formula, name, capsys, tmp_path):
+    status, out, _ = explain(capsys, f"{formula} {name}=3 -o{tmp_path / 'steps.html'}")
+    assert status == 0 and f"dy/d{name} = -6" in out and (tmp_path / "steps.html").exists()

@@ -52,3 +52,8 @@ def test_bad_input():
         curves({"loss": []})
     with pytest.raises(ValueError, match=r"\(N, 2\).*\(4, 3\)"):
         decision_boundary(nn.Dense(3, 1), np.ones((4, 3)), np.ones(4))
+
+
+def test_a_plot_is_saved_like_a_picture(tmp_path):
+    path = curves({"loss": [2, 1]}).save(tmp_path / "new" / "loss.SVG")
+    assert b"<svg" in path.read_bytes()

@@ -1,14 +1,15 @@
 """The `minigrad` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 import minigrad
+from minigrad.cli import demo, explain
 
 SUBCOMMANDS = {
-    "demo": "train a small network, and draw its graph and its results",
-    "explain": "walk through the backward pass of a formula",
+    "demo": (demo, "train a small network, and draw its graph and its results"),
+    "explain": (explain, "walk through the backward pass of a formula"),
 }
 
 
@@ -17,18 +18,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="minigrad", description=minigrad.__doc__)
     parser.add_argument("--version", action="version", version=f"minigrad {minigrad.__version__}")
     subparsers = parser.add_subparsers(title="commands")
-    for name, summary in SUBCOMMANDS.items():
-        module = import_module(f"minigrad.cli.{name}")
+    for name, (module, summary) in SUBCOMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         module.add_arguments(subparser)
         subparser.set_defaults(run=module.run)
 
-    args = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["explain"]:
+        words = list(map(explain.unlike_an_option, words))
+    args = parser.parse_args(words)
     if "run" not in args:
         parser.print_help()
         return 0
     try:
-        return args.run(args) or 0
+        return args.run(args)
     except OSError as error:  # such as a folder that cannot be written to
         parser.exit(1, f"minigrad: {error}\n")
     except KeyboardInterrupt:

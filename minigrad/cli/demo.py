@@ -32,7 +32,7 @@ def quadrants(count: int) -> tuple[np.ndarray, np.ndarray]:
     return points, (points[:, 0] * points[:, 1] > 0).astype(int)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     from minigrad.viz.plots import decision_boundary
 
     folder = args.output.expanduser()
@@ -75,3 +75,4 @@ def run(args: argparse.Namespace) -> None:
     for name, (picture, description) in files.items():
         picture.save(folder / name)
         print(f"  {name:<14}{description}")
+    return 0

@@ -19,8 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="also write a .html page or a .svg, .png or .pdf"
     )
-    # Else "-ln(p)" would be taken for an option.
-    parser._negative_number_matcher = re.compile(r"-(?!-|[ho]$)")
+
+
+def unlike_an_option(word: str) -> str:
+    """A space in front keeps argparse from taking "-ln(p)" for an option."""
+    is_option = re.fullmatch(r"-[ho]|--.*|-.*\.[a-z]{3,4}", word)  # the last as in -osteps.html
+    return f" {word}" if word.startswith("-") and not is_option else word
 
 
 def run(args: argparse.Namespace) -> int:

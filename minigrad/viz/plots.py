@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from minigrad.graph import no_grad
+from minigrad.viz.borrowing import evaluating
+from minigrad.viz.files import FilePath, format_of, write
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
@@ -26,13 +27,16 @@ class Plot:
 
     figure: Any
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> Path:
         """Write a PNG, SVG or PDF file, as the name's ending says."""
-        self.figure.savefig(path, dpi=150)
+        return write(path, self._rendered(format_of(path), dpi=150))
 
     def _repr_png_(self) -> bytes:
+        return self._rendered("png")
+
+    def _rendered(self, format: str, dpi: int | None = None) -> bytes:
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="png")
+        self.figure.savefig(buffer, format=format, dpi=dpi)
         return buffer.getvalue()
 
 
@@ -132,17 +136,3 @@ def decision_boundary(
         )  # fmt: skip
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=5, frameon=False)
     return Plot(axes.figure)
-
-
-@contextmanager
-def evaluating(model: Any) -> Any:
-    """Put a module in eval mode for a block, and each part of it back as it was."""
-    modules = [module for _, module in getattr(model, "named_modules", list)()]
-    in_training = [module for module in modules if module.training]
-    for module in in_training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in in_training:
-            module.training = True

@@ -1,8 +1,10 @@
-"""Numbers, arrays and shapes as short text."""
+"""Numbers, arrays, shapes and names as short text."""
 
 from typing import Any
 
 import numpy as np
+
+from minigrad.nn import Module
 
 STATISTICS = ("mean", "std", "min", "max")
 
@@ -27,24 +29,24 @@ def is_small(shape: tuple[int, ...]) -> bool:
 
 
 @np.errstate(all="ignore")
-def statistics(array: Any, digits: int = 3) -> list[str]:
+def statistics(array: Any) -> list[str]:
     array = np.asarray(array)
     if not array.size:
         return ["-"] * len(STATISTICS)
     low, high = float(array.min()), float(array.max())
     scale = max(-low, high) or 1.0  # the squares of a vanishing gradient would underflow
     found = array.mean(dtype=float), np.divide(array, scale, dtype=float).std() * scale, low, high
-    return [number(x, digits) for x in found]
+    return [number(x, 3) for x in found]
 
 
-def in_full(array: Any) -> str:
-    return f"[{', '.join(map(in_full, array))}]" if np.ndim(array) else number(array)
+def _in_full(array: Any) -> str:
+    return f"[{', '.join(map(_in_full, array))}]" if np.ndim(array) else number(array)
 
 
 def in_brief(array: Any) -> str:
     """All of a small array, and a summary of a large one."""
     if is_small(np.shape(array)):
-        return in_full(array)
+        return _in_full(array)
     facts = ", ".join(map(" ".join, zip(STATISTICS, statistics(array), strict=True)))
     return f"<{shape_text(array.shape)}: {facts}>"
 
@@ -62,3 +64,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+def kind_of(module: Module) -> str:
+    """Such as "Dense(2, 3, tanh)" or "ReLU", without the modules inside it."""
+    return f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")

@@ -18,6 +18,7 @@ class OnnxGraph:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.made_by = {step.out: step.op for step in program.instructions}
         self.nodes: list[Any] = []
         self.initializers: list[Any] = []
         self.layer = ""  # goes into the names of new nodes

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import onnx
 
 from minigrad import ops
 from minigrad.graph import Op
 from minigrad.io.onnx import indexing
+from minigrad.io.onnx.free_batch import batch_range, batch_size
 from minigrad.io.onnx.graph import OnnxGraph, element_type
 from minigrad.program import Instruction, Program, Var
 
@@ -122,7 +124,7 @@ def _contract(g: OnnxGraph, out: Var, a: Var, b: Var, subscripts: str) -> str:
 def _softmax(op_type: str, of_empty_row: float) -> Lowering:
     def lower(g: OnnxGraph, out: Var, x: Var, axis: tuple[int]) -> str:
         (result,) = g.node(op_type, g.value(x), axis=axis[0])
-        if any(step.out is x and step.op is ops.add_bias for step in g.program.instructions):
+        if g.made_by.get(x) is ops.add_bias:
             return result  # a layer's logits, which no mask has touched
         empty = g.Equal(g.ReduceMax(g.value(x), g.ints(axis)), g.constant(-np.inf, x.dtype))
         return g.Where(empty, g.constant(of_empty_row, x.dtype), result)  # where ONNX gives NaN
@@ -236,3 +238,21 @@ def _fits(step: Instruction) -> bool:
             return False
     # ONNX Runtime has most of the layers' operators in float32 only.
     return step.out.dtype == np.float32 or step.op in (ops.add_bias, ops.mean)
+
+
+def as_onnx(program: Program, name: str) -> Any:
+    """The checked ONNX model."""
+    graph = OnnxGraph(program)
+    for step in program.instructions:
+        op, graph.layer = step.op, step.out.name or ""
+        is_ours = ops.REGISTRY.get(op.name) is op or op in (batch_size, batch_range)
+        if not is_ours or op.name not in LOWERINGS:
+            raise ValueError(
+                f"The op {op.name!r}{graph.layer and f' in layer {graph.layer}'} cannot be "
+                "exported: ONNX has no operator for it. Write it with other functions, or export "
+                "the part of the model that comes before it."
+            )
+        graph.names[step.out] = LOWERINGS[op.name](graph, step.out, *step.operands, **step.params)
+    model = graph.model(name)
+    onnx.checker.check_model(model, full_check=True)
+    return model

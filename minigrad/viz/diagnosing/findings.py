@@ -55,7 +55,3 @@ class Diagnosis(list[Finding]):
 
     def __repr__(self) -> str:
         return "\n\n".join(map(str, self)) or "No problems found."
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

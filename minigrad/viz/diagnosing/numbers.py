@@ -12,8 +12,9 @@ import numpy as np
 from minigrad import ops
 from minigrad.backward import fit_shape
 from minigrad.graph import Family, Node
-from minigrad.viz.diagnosing.findings import Finding, listed
+from minigrad.viz.diagnosing.findings import Finding
 from minigrad.viz.diagnosing.probe import Event, Probe
+from minigrad.viz.wording import listed
 
 _FIXES = {
     **dict.fromkeys(

@@ -17,8 +17,8 @@ from minigrad.backward import Edge, backpropagate
 from minigrad.graph import Node, Op, Tape, listening, recording, topological_order, value_of
 from minigrad.nn import Module
 from minigrad.ops import Patches
-from minigrad.ops.random import generator
 from minigrad.tensor import Tensor, seed_for
+from minigrad.viz.borrowing import keeping_random_stream
 
 Line = tuple[str, int] | None  # the user's file and line; None inside minigrad's own layers
 
@@ -88,11 +88,10 @@ class Probe(Tape):
             value for table in tables for value in table.values() if type(value) in (list, dict)
         ]
         containers = [(container, container.copy()) for container in tables + inside]
-        random_state = generator().bit_generator.state
         try:
-            yield
+            with keeping_random_stream():
+                yield
         finally:
-            generator().bit_generator.state = random_state
             for leaf, value in self._assigned.items():
                 leaves.assign(leaf, value)
             for container, earlier in containers:

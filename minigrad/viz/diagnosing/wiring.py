@@ -8,8 +8,9 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.graph import Family, Node
-from minigrad.viz.diagnosing.findings import Finding, listed
+from minigrad.viz.diagnosing.findings import Finding
 from minigrad.viz.diagnosing.probe import Event, Probe, quoted
+from minigrad.viz.wording import listed
 
 Reason = tuple[str, str]  # the problem and the fix
 

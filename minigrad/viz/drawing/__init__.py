@@ -1,7 +1,8 @@
 """`draw`: chooses the picture that suits a tensor, a model or a program.
 
-graphs.py draws a graph once folding.py has made it fit. networks.py draws a stack of Dense
-layers as neurons, and modules.py any other model. All write DOT, which picture.py renders.
+graphs.py draws a graph once folding.py has made it fit, and programs.py turns a program into such
+a graph. networks.py draws a stack of Dense layers as neurons, and modules.py any other model.
+All write DOT in the manner of style.py, and picture.py renders it.
 """
 
 from typing import Any
@@ -14,7 +15,8 @@ from minigrad.viz.drawing.graphs import graph_source
 from minigrad.viz.drawing.modules import modules_source
 from minigrad.viz.drawing.networks import columns_of, network_source
 from minigrad.viz.drawing.picture import Picture
-from minigrad.viz.reading.snapshot import program_entries, take_snapshot
+from minigrad.viz.drawing.programs import program_view
+from minigrad.viz.reading.snapshot import take_snapshot
 
 
 def draw(
@@ -32,8 +34,7 @@ def draw(
         columns = columns_of(subject)
         return Picture(network_source(columns) if columns else modules_source(subject, max_nodes))
     if isinstance(subject, Program):
-        view = fold_graph(program_entries(subject), fold, max_nodes)
-        return Picture(graph_source(view, direction))
+        return Picture(graph_source(program_view(subject, fold, max_nodes), direction))
     if not isinstance(subject, Tensor):
         raise TypeError(
             f"draw takes a Tensor, a Module or a Program, not a {type(subject).__name__}. Pass "

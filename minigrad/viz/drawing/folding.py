@@ -27,6 +27,7 @@ class View:
     box_of: dict[Entry, Box]
     budget: int
     folded: list[str] = field(default_factory=list)  # what the picture owes its reader
+    remark: str = ""
 
     @property
     def boxes(self) -> list[Box]:

@@ -8,14 +8,24 @@ import graphviz
 import numpy as np
 
 from minigrad import ops
+from minigrad.graph import Op
 from minigrad.viz.drawing.folding import Box, View
-from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.drawing.style import COLOURS, cell, new_graph, shortened, stack, table, text
 from minigrad.viz.reading.entries import Entry, Layer, Role
 from minigrad.viz.wording import STATISTICS, counted, is_small, number, shape_text, statistics
 
 LONGEST_ROW = 14  # a graph with a longer chain of boxes is drawn downwards
 MOST_PARALLEL_ARROWS = 3
-_ORDERED_OPS = {ops.subtract: "−", ops.divide: "÷", ops.power: "^", ops.mod: "%"}
+_OUTLINES = {
+    "parameter": "filled,bold", "constant": "filled,dashed",
+    "computed": "filled,rounded", "output": "filled,rounded,bold",
+}  # fmt: skip
+_ORDERED_OPS: dict[Op | None, str] = {
+    ops.subtract: "−",
+    ops.divide: "÷",
+    ops.power: "^",
+    ops.mod: "%",
+}
 
 
 def graph_source(view: View, direction: str | None = None, labels: bool = False) -> str:
@@ -92,11 +102,10 @@ def _add_boxes(
 
 def _outline(role: str) -> dict[str, str]:
     """Roles differ in outline too, for a picture printed in grey."""
-    style = {"parameter": "filled,bold", "constant": "filled,dashed", "computed": "filled,rounded"}
     colour = "computed" if role == "folded" else role
     return {
         "shape": {"folded": "box3d", "input": "note"}.get(role, "box"),
-        "style": style.get(role, "filled"),
+        "style": _OUTLINES.get(role, "filled"),
         "fillcolor": COLOURS[colour],
         "color": COLOURS[f"{colour}-line"],
         "margin": "0.14,0.1" if role == "folded" else "0.07,0.05",
@@ -106,7 +115,18 @@ def _outline(role: str) -> dict[str, str]:
 
 
 def _is_spelled_out(entry: Entry, view: View) -> bool:
-    return entry.op in _ORDERED_OPS and bool(entry.operands) and not view.box_of[entry].title
+    # A program holds a backward pass too, whose products differ only in what they transpose.
+    is_ambiguous = entry.op in _ORDERED_OPS or (entry.op is ops.matmul and entry.value is None)
+    return is_ambiguous and bool(entry.operands) and not view.box_of[entry].title
+
+
+def _spelled_out(entry: Entry) -> str:
+    """Such as "1 − v2" or "x @ W.T"."""
+    a, b = (
+        (operand.label or _signed(number(operand.value))) + ".T" * entry.params.get(flag, False)
+        for operand, flag in zip(entry.operands, ("transpose_a", "transpose_b"), strict=True)
+    )
+    return f"{a} {_ORDERED_OPS.get(entry.op, '@')} {b}"
 
 
 def _content(box: Box, view: View, labels: bool) -> str:
@@ -123,9 +143,8 @@ def _content(box: Box, view: View, labels: bool) -> str:
         titles = [title for title in (name, op) if title] or [entry.role]
         lines = [text(titles[0], size=14, bold=True), *(text(t, size=13) for t in titles[1:])]
         details = [shape, entry.note]
-        if entry.op and _is_spelled_out(entry, view):
-            a, b = (o.label or _signed(number(o.value)) for o in entry.operands)
-            details.insert(0, shortened(f"{a} {_ORDERED_OPS[entry.op]} {b}"))
+        if _is_spelled_out(entry, view):
+            details.insert(0, shortened(_spelled_out(entry)))
     lines += [text(detail, "faint", 10) for detail in details if detail]
     return stack(lines if entry.value is None else [*lines, _numbers(entry)])
 
@@ -190,7 +209,7 @@ def _legend(view: View) -> str:
 
 
 def _caption(view: View) -> list[str]:
-    lines = []
+    lines = [view.remark] if view.remark else []
     if view.folded:
         lines.append(
             f"{len(view.box_of):,} nodes in {len(view.boxes):,} boxes, with a budget of "

@@ -3,8 +3,8 @@
 import itertools
 
 from minigrad import nn
-from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
-from minigrad.viz.wording import counted, shape_text
+from minigrad.viz.drawing.style import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.wording import counted, kind_of, shape_text
 
 MOST_IN_A_ROW = 4
 
@@ -49,7 +49,7 @@ def _build(module: nn.Module) -> tuple[object, ...]:
 
 
 def _frame(name: str, module: nn.Module, copies: int, depth: int, most: int) -> str:
-    kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
+    kind = kind_of(module)
     title = shortened(f"{name}: {kind}" if name else kind) + f"  ×{copies:,}" * (copies > 1)
     lines = [text(title, size=13, bold=True)]
     inner = {id(t) for _, child in module.named_children() for t in child.named_state().values()}

@@ -7,7 +7,7 @@ import graphviz
 import numpy as np
 
 from minigrad import nn
-from minigrad.viz.drawing.picture import COLOURS, cell, new_graph, shortened, stack, table, text
+from minigrad.viz.drawing.style import COLOURS, cell, new_graph, shortened, stack, table, text
 from minigrad.viz.wording import counted, number
 
 MOST_NEURONS = 10  # of a wider layer, the first four and the last four are drawn

@@ -16,13 +16,14 @@ from minigrad.graph import Node, value_of
 from minigrad.tensor import Tensor, seed_for
 from minigrad.viz.drawing.folding import MAX_NODES, Fold, fold_graph
 from minigrad.viz.drawing.graphs import graph_source
-from minigrad.viz.drawing.picture import FORMATS, Picture, write
+from minigrad.viz.drawing.picture import FORMATS, Picture
 from minigrad.viz.explaining import explorer, paths
 from minigrad.viz.explaining.by_hand import Code, code_for
 from minigrad.viz.explaining.links import Link, run_pass
 from minigrad.viz.explaining.notation import Latex, Notation
 from minigrad.viz.explaining.steps import Step, steps_of
 from minigrad.viz.explaining.transcript import as_latex, as_text
+from minigrad.viz.files import FilePath, format_of, write
 from minigrad.viz.reading.entries import Remembered
 from minigrad.viz.reading.names import caller_variables
 from minigrad.viz.reading.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
@@ -77,15 +78,14 @@ class Explanation:
         """The explorer: one page that needs no network."""
         return explorer.page(self._view, self.steps)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: FilePath) -> Path:
         """Write the explorer (.html), or the graph with these gradients (.svg, .png, .pdf)."""
-        path = Path(path).expanduser()
-        format = path.suffix.lower()[1:]
+        format = format_of(path)
         if format in ("html", "htm"):
             return write(path, self.html().encode())
         if format not in FORMATS:
             raise ValueError(
-                f"Cannot tell what to write to {path.name!r}. End the name in .html for the "
+                f"Cannot tell what to write to {Path(path).name!r}. End the name in .html for the "
                 "explorer, or in .svg, .png, .pdf or .dot for a picture."
             )
         return Picture(graph_source(self._view, labels=True)).save(path)

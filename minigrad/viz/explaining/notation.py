@@ -15,6 +15,7 @@ from minigrad.viz.reading.entries import Entry, plain_symbol
 from minigrad.viz.wording import in_brief, is_small, number, printable, shape_text
 
 MOST_ARGUMENTS = 6
+_IDLE_SETTINGS = (("padding", ((0, 0), (0, 0))), ("dilation", (1, 1)))
 # How tightly a form binds. An argument that binds less than its place needs gets parentheses.
 COMPARISON, SUM, SIGN, MATMUL, PRODUCT, FRACTION, POWER, ATOM = range(8)
 
@@ -137,12 +138,10 @@ class Notation:
     def variable(self, entry: Any) -> str:
         """A symbol after the d of a derivative."""
         written = self.symbol(entry)
-        return written if self.language != "text" or written.isidentifier() else f"({written})"
+        return written if written.isidentifier() else f"({written})"
 
     def subscripted(self, base: str, subscript: str) -> str:
-        if self.language == "text":
-            return plain_symbol(base, printable(subscript))
-        return self.fill("subscript", base, self.words(subscript)) if subscript else base
+        return plain_symbol(base, printable(subscript))
 
     def name(self, name: str) -> str:
         return printable(name)
@@ -154,7 +153,25 @@ class Notation:
         return in_brief(value)
 
 
-class Latex(Notation):
+class Typeset(Notation):
+    """What LaTeX and MathML have in common."""
+
+    def array(self, value: Any) -> str:
+        if not is_small(np.shape(value)):
+            return self.words(f"an array of shape {shape_text(value.shape)}")
+        return self.small_array(value)
+
+    def small_array(self, value: Any) -> str:
+        raise NotImplementedError
+
+    def variable(self, entry: Any) -> str:
+        return self.symbol(entry)
+
+    def subscripted(self, base: str, subscript: str) -> str:
+        return self.fill("subscript", base, self.words(subscript)) if subscript else base
+
+
+class Latex(Typeset):
     """It needs the amsmath package."""
 
     language = "latex"
@@ -173,9 +190,7 @@ class Latex(Notation):
             words if words.isdecimal() else rf"\text{{{printable(words).translate(self._ESCAPES)}}}"
         )
 
-    def array(self, value: Any) -> str:
-        if not is_small(np.shape(value)):
-            return self.words(f"an array of shape {shape_text(value.shape)}")
+    def small_array(self, value: Any) -> str:
         if np.ndim(value):
             rows = r" \\ ".join(" & ".join(map(self.array, row)) for row in _rows(value))
             return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
@@ -184,7 +199,7 @@ class Latex(Notation):
         return rf"{digits} \times 10^{{{exponent}}}" if exponent else digits
 
 
-class MathML(Notation):
+class MathML(Typeset):
     """Browsers typeset it themselves."""
 
     language = "mathml"
@@ -199,9 +214,7 @@ class MathML(Notation):
     def words(self, words: str) -> str:
         return f"<mtext>{html.escape(printable(words))}</mtext>"
 
-    def array(self, value: Any) -> str:
-        if not is_small(np.shape(value)):
-            return self.words(f"an array of shape {shape_text(value.shape)}")
+    def small_array(self, value: Any) -> str:
         if np.ndim(value):
             rows = ("".join(f"<mtd>{self.array(x)}</mtd>" for x in row) for row in _rows(value))
             return f"<mtable>{''.join(f'<mtr>{row}</mtr>' for row in rows)}</mtable>"
@@ -230,8 +243,12 @@ def _settings(term: Term) -> Iterator[str]:
                 yield f"axis={setting[0] if len(setting) == 1 else setting}"
         elif key == "keys":
             yield f"at {', '.join(map(_key, setting[:MOST_ARGUMENTS]))}"
-        elif key not in ("keepdims", "bounds"):
+        elif key not in ("keepdims", "bounds") and not _changes_nothing(key, setting):
             yield f"{key}={setting!s:.40}"
+
+
+def _changes_nothing(key: str, setting: Any) -> bool:
+    return isinstance(setting, tuple) and (key, setting) in _IDLE_SETTINGS
 
 
 def _key(key: Any) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from minigrad import ops
-from minigrad.graph import Family
+from minigrad.graph import Family, Op
 from minigrad.handover import read_only
+from minigrad.ops.convolution import avg_pool2d, conv2d, max_pool2d
 from minigrad.viz.explaining.links import Link
 from minigrad.viz.explaining.notation import Notation
 from minigrad.viz.explaining.terms import (
@@ -24,6 +25,17 @@ from minigrad.viz.explaining.terms import (
 )
 from minigrad.viz.reading.entries import Entry
 from minigrad.viz.wording import counted, is_small, printable, shape_text
+
+# For an op and one of its operands, where the formula is mostly bookkeeping.
+_IN_WORDS: dict[tuple[Op | None, int], str] = {
+    (conv2d, 0): "Each pixel was in several windows. It gets the sum, over those, of the "
+    "window's gradient times the weight that met the pixel.",
+    (conv2d, 1): "Each weight met one pixel in every window. It gets the sum, over all windows "
+    "and samples, of the window's gradient times that pixel.",
+    (max_pool2d, 0): "Each window's gradient goes to its largest element. The others get 0.",
+    (avg_pool2d, 0): "Each window's gradient is shared equally among its elements.",
+    (ops.reshape, 0): "The numbers stay the same, and go back into the earlier shape.",
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -174,9 +186,9 @@ class Step:
                 f"{shape_text(link.from_rule.shape)}. Each element was used "
                 f"{counted(copies, 'time')}, and gets the sum of those gradients."
             )
-        notes = []
+        notes = [idea] if (idea := _IN_WORDS.get((link.source.op, link.position))) else []
         if np.prod(link.term.shape) < np.prod(self.entry.shape):
-            notes.append(f"It is repeated to fill the shape of {name}.")
+            notes.append(f"The result is repeated to fill the shape of {name}.")
         elif link.term is link.g:
             notes.append("The gradient passes on unchanged.")
         if link.mask is not None and not np.all(ops.dense(link.mask)):

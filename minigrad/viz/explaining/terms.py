@@ -18,7 +18,7 @@ from minigrad.graph import PYTHON_NUMBERS, Family, Node, Op, Tape, Value, leaf, 
 from minigrad.viz.reading.entries import Entry
 
 LONGEST_FORMULA = 80  # terms; a longer rule is only named
-MOST_SETTINGS = 3
+MOST_SETTINGS = 2  # ops with settings, in one formula
 _CHANGE_NO_NUMBER = ("identity", "astype", "astype_whole", "detach", "broadcast_to")
 
 

@@ -16,6 +16,7 @@ class Role(enum.StrEnum):
     INPUT = "input"
     CONSTANT = "constant"
     COMPUTED = "computed"
+    OUTPUT = "output"  # of a program
 
 
 @dataclass(eq=False, slots=True)

@@ -12,6 +12,7 @@ from minigrad import ops
 from minigrad.graph import Node, leaf
 from minigrad.nn import Module
 from minigrad.viz.reading.entries import Entry, Layer, Role
+from minigrad.viz.wording import kind_of
 
 LONGEST_LIST_SEARCHED = 1000
 MOST_INPUTS_MATCHED = 100
@@ -82,7 +83,7 @@ class Namer:
     def layers(self, scope: Any) -> tuple[Layer, ...]:
         if id(scope) not in self._layers:
             module, around = scope
-            kind = f"{type(module).__name__}({module.extra_repr()})".removesuffix("()")
+            kind = kind_of(module)
             layer = Layer(self._paths.get(id(module), ""), kind, _is_ours(type(module).__module__))
             self._layers[id(scope)] = (*self.layers(around), layer)
         return self._layers[id(scope)]
@@ -148,7 +149,7 @@ def give_labels(entries: list[Entry]) -> None:
         elif entry is entries[-1] and "L" not in taken:
             entry.label = "L"
         elif entry.role is not Role.CONSTANT or entry.shape:  # a lone number stands for itself
-            stem = {Role.COMPUTED: "v", Role.PARAMETER: "p", Role.CONSTANT: "c"}[entry.role]
+            stem = {Role.PARAMETER: "p", Role.CONSTANT: "c"}.get(entry.role, "v")
             entry.label = fresh(stem)
             entry.symbol = stem, entry.label[1:]
 

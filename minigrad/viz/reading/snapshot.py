@@ -3,14 +3,12 @@
 import difflib
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from minigrad import leaves, release
 from minigrad.graph import Family, Node, read, value_of
 from minigrad.nn import Buffer, Parameter
-from minigrad.program import Program, Var
 from minigrad.tensor import Tensor
 from minigrad.viz.reading.entries import Entry, Layer, Remembered, Role
 from minigrad.viz.reading.names import Namer, caller_variables, give_labels
@@ -74,7 +72,7 @@ class Snapshot:
 
 
 def refuse_jitted(root: Tensor) -> None:
-    if getattr(root, "_cut", None) == "jit":
+    if getattr(root, "_cut", None) == "jit":  # other recorded nodes leave this slot empty
         raise ValueError(
             "This tensor came out of a jitted call, which keeps no graph. Draw or explain the "
             "result of the plain call, or draw the compiled program: mg.draw(step.program)."
@@ -118,30 +116,6 @@ def take_snapshot(root: Tensor) -> Snapshot:
         by_order[node._order] = entry
     namer.name_copies(entries)
     return Snapshot(entries, by_order)
-
-
-def program_entries(program: Program) -> list[Entry]:
-    """A program has shapes and dtypes, but no values."""
-    entries: list[Entry] = []
-    known: dict[Var, Entry] = {}
-
-    def add(var: Var, role: Role, **fields: Any) -> Entry:
-        note = f"{var.dtype}{', an output' * (var in outputs)}"
-        entries.append(Entry(role, var.shape, name=var.name or "", note=note, **fields))
-        return entries[-1]
-
-    def operand(var: Var) -> Entry:
-        if var not in known and not var.shape:  # a number is drawn beside each use
-            return add(var, Role.CONSTANT, value=var.constant)
-        return known.get(var) or known.setdefault(var, add(var, Role.CONSTANT))
-
-    outputs = set(program.outputs)
-    known.update({var: add(var, Role.INPUT) for var in program.inputs})
-    for step in program.instructions:
-        operands = tuple(map(operand, step.operands))
-        known[step.out] = add(step.out, Role.COMPUTED, op=step.op, operands=operands)
-    give_labels(entries)
-    return entries
 
 
 def all_nodes(root: Node) -> list[Node]:

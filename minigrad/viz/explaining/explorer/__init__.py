@@ -11,7 +11,8 @@ from string import Template
 
 from minigrad.viz.drawing.folding import View
 from minigrad.viz.drawing.graphs import graph_source
-from minigrad.viz.drawing.picture import COLOURS, Picture
+from minigrad.viz.drawing.picture import Picture
+from minigrad.viz.drawing.style import COLOURS
 from minigrad.viz.explaining.explorer.content import Content
 from minigrad.viz.explaining.notation import MathML
 from minigrad.viz.explaining.steps import Step

@@ -6,7 +6,7 @@ from typing import Any
 from minigrad.viz.drawing.folding import View
 from minigrad.viz.drawing.graphs import box_ids, cell_texts
 from minigrad.viz.explaining.explorer.arrays import ArrayStore
-from minigrad.viz.explaining.notation import MathML
+from minigrad.viz.explaining.notation import MATMUL, SUM, MathML
 from minigrad.viz.explaining.steps import Step
 from minigrad.viz.explaining.terms import Term, numeral, symbol
 from minigrad.viz.explaining.transcript import abridged, forward_sides, remark
@@ -15,7 +15,8 @@ from minigrad.viz.wording import printable
 
 MOST_TENSORS = 400  # that can be inspected, beyond those with a box of their own
 MOST_FORWARD_LINES = 40
-_EQUALS = "<mo form='infix'>=</mo>"
+_SIGNS = {"⊙": "times, element by element", "&gt;": "a test: 1 where it holds, and else 0"}
+_EQUALS, _PLUS = "<mo form='infix'>=</mo>", "<mo form='infix'>+</mo>"
 
 
 class Content:
@@ -53,13 +54,16 @@ class Content:
         return self.view.box_of[entry].entries[-1] is entry
 
     def equation(self, sides: list[Term], lead: str = "") -> str:
-        """Each side is a piece of its own, so that a narrow screen can break the line."""
-        pieces = [self.math.write(side) for side in sides]
-        signs = [lead, *[_EQUALS] * (len(pieces) - 1)]
-        return "".join(
-            f"<math displaystyle='true'>{sign}{piece}</math>"
-            for sign, piece in zip(signs, pieces, strict=False)
-        )
+        """Each side, and each term of a sum, is a piece: a narrow screen breaks between them."""
+        pieces: list[str] = []
+        for side in sides:
+            summands: list[str] = []
+            while side.form == "add" and not side.shape:
+                side, last = side.args
+                summands.insert(0, _PLUS + self.math.write(last, MATMUL))
+            first = self.math.write(side, SUM if summands else 0)
+            pieces += [(_EQUALS if pieces else lead) + first, *summands]
+        return "".join(f"<math displaystyle='true'>{piece}</math>" for piece in pieces)
 
     def forward_frame(self) -> dict[str, Any]:
         lines = []
@@ -105,7 +109,7 @@ class Content:
             yield step.progress, self.equation([numeral(total[step.element])])
 
     def key(self, step: Step) -> list[list[str]]:
-        """What the letters in a step's formula stand for."""
+        """What the letters and signs in a step's formula stand for."""
         terms = [part for side in step.in_symbols for part in side.parts()]
         named = (term.entry for term in terms if term.entry and term.form != "gradient")
         entries = dict.fromkeys(entry for entry in named if entry.plain != entry.label)
@@ -114,7 +118,12 @@ class Content:
             if entry and entry.is_before_activation:
                 delta = self.equation([Term("gradient", entry=entry)])
                 key.append([delta, f"the gradient of {printable(entry.label)}"])
-        return key
+        written = self.equation(step.in_symbols)
+        return key + [
+            [f"<math><mo>{sign}</mo></math>", _SIGNS[sign]]
+            for sign in _SIGNS
+            if f"<mo>{sign}</mo>" in written
+        ]
 
     def totals(self, latest: dict[Entry, Step]) -> dict[str, list[str]]:
         """The numbers that boxes show once these steps are done."""

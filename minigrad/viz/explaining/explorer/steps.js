@@ -26,6 +26,13 @@ function lightGraph() {
   else if (current === 0) fit();
 }
 
+/** A piece of a formula cannot break. Past the smallest readable size, its line scrolls. */
+function shrinkToFit(piece) {
+  const room = piece.parentElement.clientWidth / piece.scrollWidth;
+  const size = parseFloat(getComputedStyle(piece).fontSize);
+  if (room < 1) piece.style.fontSize = `${Math.max(11, 0.98 * room * size)}px`;
+}
+
 function describe({ title, note, lines, key = [] }) {
   const rows = lines.map(([caption, formula]) =>
     make(
@@ -42,6 +49,7 @@ function describe({ title, note, lines, key = [] }) {
     make("div", { className: current ? "" : "forward" }, ...rows),
     make("div", { className: "key hint" }, ...meanings),
   );
+  for (const piece of byId("step").querySelectorAll(".line math")) shrinkToFit(piece);
   byId("step").scrollTop = byId("panels").scrollTop = 0;
 }
 
