@@ -304,3 +304,12 @@ def test_the_plot_shows_each_layers_delta():
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         diagnose(*arguments)
+
+
+def test_a_matrix_that_is_not_positive_definite_is_a_finding_with_its_line():
+    def loss(prediction, target):
+        return mg.linalg.cholesky(-prediction @ prediction.T).sum()
+
+    (finding,) = diagnose(nn.Dense(4, 2), X, Y, loss)
+    assert finding.kind == "failed op" and "mg.linalg.cholesky(-prediction" in finding.where
+    assert "positive definite" in finding.problem and "diagonal" in finding.fix

@@ -308,3 +308,20 @@ def test_the_first_picture_prints_only_real_trouble_with_fonts(tmp_path):
     assert printed() == b""
     (tmp_path / "fonts.conf").write_text("<fontconfig><dir>")
     assert b"Fontconfig error" in printed(FONTCONFIG_FILE=str(tmp_path / "fonts.conf"))
+
+
+def test_several_results_are_refused_with_the_fix():
+    with pytest.raises(TypeError, match=r"not a tuple.*results\[0\]"):
+        mg.draw((mg.Tensor(1.0), mg.Tensor(2.0)))
+
+
+def test_weights_in_plain_classes_are_named_by_their_path():
+    class Part:
+        def __init__(self, *parts):
+            self.parts, self.owner = list(parts), self
+
+        def parameters(self):
+            return self.parts
+
+    net = Part(Part(mg.Tensor(3.0, requires_grad=True)))
+    assert mg.draw(net.parts[0].parts[0] * 2)["net.parts[0].parts[0]"].item() == 3

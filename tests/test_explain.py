@@ -313,3 +313,9 @@ def test_convolution_and_pooling_are_told_in_words_and_without_idle_settings():
     assert "padding=((1, 1)" in str(
         mg.explain(nn.Conv2d(1, 1, 3, padding=1)(np.ones((1, 1, 3, 3))).sum())
     )
+
+
+def test_a_large_constant_of_a_rule_is_only_mentioned():
+    k = mg.Tensor(np.eye(8) + 1, requires_grad=True)
+    formula = mg.explain(mg.linalg.cholesky(k).sum()).steps[-1].formula
+    assert "constant(8, 8)" in formula and "mean" not in formula

@@ -179,3 +179,31 @@ def test_a_model_that_would_come_out_wrong_is_refused(path, model, message):
     with pytest.raises(ValueError, match=message):
         mg.export_onnx(path, model, normal(5, 4))
     assert not path.exists()
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        self.layers = nn.Sequential(nn.Dense(3, 8), nn.BatchNorm1d(8), nn.Dropout(0.5))
+
+    def encode(self, x):
+        return self.layers(x + mg.random.normal(size=x.shape) if self.training else x)
+
+
+@pytest.mark.parametrize("wrapped", [lambda m: m.encode, lambda m: lambda x: m.encode(x).tanh()])
+def test_a_function_exports_its_modules_in_eval_mode_and_in_their_float_type(path, wrapped):
+    model = Noisy()
+    mg.export_onnx(path, wrapped(model), normal(1, 3, dtype=float))
+    assert all(module.training for _, module in model.named_modules())
+    assert not model.layers[1].running_mean.numpy().any()
+    assert "layers.0.weight" in {array.name for array in onnx.load(path).graph.initializer}
+    assert_agrees(path, wrapped(model.eval()), normal(5, 3))
+
+
+def test_a_solve_that_no_input_reaches_is_computed_ahead(path):
+    matrix, vector = nn.Parameter(normal(4, 4)), normal(4)
+
+    def model(x):
+        return x @ mg.linalg.solve(matrix @ matrix.T + np.eye(4, dtype=np.float32), vector)
+
+    mg.export_onnx(path, model, normal(2, 4))
+    assert_agrees(path, model, normal(7, 4))

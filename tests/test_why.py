@@ -78,3 +78,21 @@ def test_a_missing_gradient_has_a_reason():
     assert str(mg.explain(w * 2).why(unused)) == (
         "unused has no gradient.\nIt is not an input of L: no recorded op leads from it there."
     )
+
+
+def test_a_relu_is_not_blamed_for_a_column_of_zeros_or_for_unused_rows():
+    x = mg.random.normal(size=(20, 3)).numpy() * [0, 1, 1]
+    for first, data, cause in [
+        (nn.Dense(3, 4), x, "multiplies 0.weight by zero in 4 of 12"),
+        (nn.Embedding(5, 4), np.array([1, 2]), "did not choose 0.weight in 12 of 20"),
+    ]:
+        model = nn.Sequential(first, nn.Dense(4, 8, "relu"), nn.Dense(8, 1))
+        reason = mg.explain(model(data).sum()).why("0.weight").reason
+        assert cause in reason and "ReLU" not in reason
+
+
+def test_a_nan_names_its_op():
+    x = variable([0.0, 1.0])
+    assert "the sqrt at" in mg.explain(mg.sqrt(x * x).sum()).why(x).reason
+    with np.errstate(all="ignore"):
+        assert "itself is NaN" in mg.explain(mg.log(x).sum()).why(x).reason

@@ -1,7 +1,9 @@
 """Ways to run somebody's model, and hand it back as it was."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any
 
 from minigrad.nn import Module
@@ -30,3 +32,34 @@ def keeping_random_stream() -> Iterator[None]:
         yield
     finally:
         generator().bit_generator.state = state
+
+
+@contextmanager
+def evaluating_what_runs() -> Iterator[list[Module]]:
+    """Put each module in eval mode as soon as the block calls it, or one of its methods.
+
+    Nothing else tells which modules `lambda x: model.encode(x)` uses. The list that this gives
+    fills up with the outermost ones.
+    """
+    modules: list[Module] = []
+    known: set[int] = set()
+
+    def on_event(frame: FrameType, event: str, argument: Any) -> None:
+        code = frame.f_code
+        is_public = code.co_name == "__call__" or not code.co_name.startswith("_")
+        if event == "call" and code.co_argcount and is_public:
+            owner = frame.f_locals.get(code.co_varnames[0])
+            if isinstance(owner, Module) and id(owner) not in known:
+                modules.append(owner)
+                known.update(id(module) for _, module in owner.named_modules())
+                switched.enter_context(evaluating(owner))
+
+    profiler: Any = sys.getprofile()
+    with ExitStack() as switched:
+        sys.setprofile(on_event)
+        try:
+            yield modules
+        finally:
+            sys.setprofile(profiler if callable(profiler) else None)
+            if profiler is not None and not callable(profiler):  # cProfile, before Python 3.12
+                profiler.enable()

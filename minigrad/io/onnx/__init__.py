@@ -4,28 +4,12 @@ tracing.py records the model, and free_batch.py makes one program of traces at s
 sizes. operators.py, indexing.py and formulas.py translate its ops into the nodes of graph.py.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
-from minigrad import ops
-from minigrad.graph import Node, Op, Value
 from minigrad.io.files import FilePath, checked_path, write_atomically
-from minigrad.io.onnx.formulas import FORMULAS
-from minigrad.io.onnx.free_batch import (
-    NeedsFixedBatch,
-    batch_range,
-    batch_size,
-    for_any_batch,
-    outline,
-)
-from minigrad.nn.module import Module
-from minigrad.ops.random import generator
-from minigrad.program import Instruction, Program, Recorder, Var, expand, trace, without_dead_code
-from minigrad.tensor import Tensor, as_tensor
+from minigrad.tensor import as_tensor
 
 
 def export_onnx(
@@ -41,20 +25,9 @@ def export_onnx(
     if find_spec("onnx") is None:
         raise ModuleNotFoundError("export_onnx needs the onnx package: pip install onnx")
     from minigrad.io.onnx.operators import as_onnx
-    from minigrad.io.onnx.tracing import traced, traced_for_any_batch
-    from minigrad.viz.borrowing import evaluating, keeping_random_stream
+    from minigrad.io.onnx.tracing import exported_program
 
-    examples = _examples(model, example_input)
-    with evaluating(model), keeping_random_stream(), np.errstate(all="ignore"):
-        program = (traced_for_any_batch if free_batch else traced)(model, examples)
+    given = example_input if isinstance(example_input, tuple) else (example_input,)
+    program = exported_program(model, [as_tensor(x).numpy() for x in given], free_batch)
     name = getattr(model, "__name__", type(model).__name__)
     write_atomically(path, as_onnx(program, name).SerializeToString())
-
-
-def _examples(model: Any, given: Any) -> list[np.ndarray]:
-    """Floats take the model's float type, as its first layer would make them."""
-    arrays = [as_tensor(x).numpy() for x in (given if isinstance(given, tuple) else (given,))]
-    parameters = model.parameters() if isinstance(model, Module) else []
-    return [
-        x.astype(parameters[0].dtype) if parameters and x.dtype.kind == "f" else x for x in arrays
-    ]

@@ -1,37 +1,59 @@
 """Traces a model into a program of the ops that ONNX can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minigrad import ops
-from minigrad.graph import Node, Op, Value
+from minigrad.graph import Family, Node, Op, Value
 from minigrad.io.onnx.formulas import FORMULAS
 from minigrad.io.onnx.free_batch import (
     NeedsFixedBatch,
     for_any_batch,
     outline,
 )
-from minigrad.io.onnx.operators import kept_whole
+from minigrad.io.onnx.operators import LOWERINGS, kept_whole
 from minigrad.nn.module import Module
 from minigrad.program import Instruction, Program, Recorder, Var, expand, trace, without_dead_code
+from minigrad.program.passes import rewritten
 from minigrad.tensor import Tensor
+from minigrad.viz.borrowing import evaluating, evaluating_what_runs, keeping_random_stream
 
 _PROBED_SIZES = (2, 3, 67)  # two fix a line, and the third tests it
+
+
+def exported_program(model: Any, examples: list[np.ndarray], free_batch: bool) -> Program:
+    """What `model` computes in eval mode. Modes and the random stream are left as they were."""
+    with ExitStack() as stack, keeping_random_stream(), np.errstate(all="ignore"):
+        if isinstance(model, Module):
+            modules = [model]
+            stack.enter_context(evaluating(model))
+        else:
+            modules = stack.enter_context(evaluating_what_runs())
+            _traced(model, modules, examples)  # to meet them
+        # Floats take the model's float type, as its first layer would make them.
+        if parameters := [p for module in modules for p in module.parameters()]:
+            dtype = parameters[0].dtype
+            examples = [x.astype(dtype) if x.dtype.kind == "f" else x for x in examples]
+        trace_on = partial(_traced, model, modules)
+        return _for_any_batch(trace_on, examples) if free_batch else trace_on(examples)
+
+
+def _paths_in(modules: list[Module]) -> dict[int, str]:
+    """The names of layers, parameters and buffers, by id."""
+    named = [pair for m in modules for pair in (*m.named_modules(), *m.named_state().items())]
+    return {id(member): name for name, member in reversed(named)}
 
 
 class _ExportRecorder(Recorder):
     """Names parameters and results as the model does, and refuses what a file cannot hold."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, modules: list[Module]) -> None:
         super().__init__()
-        named = (
-            [*model.named_modules(), *model.named_state().items()]
-            if isinstance(model, Module)
-            else []
-        )
-        self._paths = {id(member): name for name, member in reversed(named)}
+        self._modules, self._paths = modules, _paths_in(modules)
 
     def meet(self, node: Any) -> Var:
         var = super().meet(node)
@@ -53,9 +75,9 @@ class _ExportRecorder(Recorder):
             )
 
     def assign(self, leaf: Node, source: Node) -> None:
-        if id(leaf) in self._paths:
+        if name := _paths_in(self._modules).get(id(leaf)):  # more modules may have run by now
             raise ValueError(
-                f"The model assigns to {self._paths[id(leaf)]}, but an ONNX file keeps no state. "
+                f"The model assigns to {name}, but an ONNX file keeps no state. "
                 "Assign only in training, or take the state as an input and return it."
             )
         super().assign(leaf, source)
@@ -70,8 +92,8 @@ def _tensors(result: Any) -> list[Tensor]:
     return [result]
 
 
-def traced(model: Any, examples: list[np.ndarray]) -> Program:
-    program = trace(lambda *xs: _tensors(model(*xs)), *examples, recorder=_ExportRecorder(model))
+def _traced(model: Any, modules: list[Module], examples: list[np.ndarray]) -> Program:
+    program = trace(lambda *xs: _tensors(model(*xs)), *examples, recorder=_ExportRecorder(modules))
     program = without_dead_code(program, keep_effects=False)
     program = expand(program, keep=kept_whole(program))
     formulas = {ops.REGISTRY[name]: Op(name, f, composite=True) for name, f in FORMULAS.items()}
@@ -79,19 +101,34 @@ def traced(model: Any, examples: list[np.ndarray]) -> Program:
         Instruction(formulas.get(step.op, step.op), step.operands, step.params, step.out)
         for step in program.instructions
     ]
-    return expand(Program(program.inputs, steps, program.outputs), keep=ops.REGISTRY.values())
+    program = expand(Program(program.inputs, steps, program.outputs), keep=ops.REGISTRY.values())
+    return _computed_ahead(program)
 
 
-def traced_for_any_batch(model: Any, examples: list[np.ndarray]) -> Program:
+def _computed_ahead(program: Program) -> Program:
+    """An op that ONNX lacks becomes a constant, if no input reaches it."""
+    fixed: dict[Var, Instruction] = {}
+    for step in program.instructions:
+        is_pure = ops.REGISTRY.get(step.op.name) is step.op and step.op.family is not Family.RANDOM
+        if is_pure and all(var.constant is not None or var in fixed for var in step.operands):
+            fixed[step.out] = step
+    lacking = [var for var, step in fixed.items() if step.op.name not in LOWERINGS]
+    values = without_dead_code(Program([], list(fixed.values()), lacking), keep_effects=False)()
+    constants = dict(zip(lacking, map(Var.of_constant, values), strict=True))
+    program = rewritten(program, lambda step, _: constants.get(step.out))
+    return without_dead_code(program, keep_effects=False)
+
+
+def _for_any_batch(trace_on: Callable[..., Program], examples: list[np.ndarray]) -> Program:
     lengths = {len(x) if x.ndim else 0 for x in examples}
     if len(lengths) > 1 or 0 in lengths:
         shapes = " and ".join(str(x.shape) for x in examples)
         raise NeedsFixedBatch(f"the examples, of shape {shapes}, share no first axis")
     (own_size,) = lengths
-    traces = {own_size: traced(model, examples)}
+    traces = {own_size: trace_on(examples)}
     for size in sorted({1, *_PROBED_SIZES} - {own_size}):
         try:
-            traces[size] = traced(model, [x[np.arange(size) % own_size] for x in examples])
+            traces[size] = trace_on([x[np.arange(size) % own_size] for x in examples])
         except (ValueError, IndexError) as error:
             if size > 1:
                 raise NeedsFixedBatch(

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from minigrad import nn
-from minigrad.viz.diagnosing import layers, wiring
+from minigrad.viz.diagnosing import layers, numbers, wiring
 from minigrad.viz.diagnosing.findings import Diagnosis
-from minigrad.viz.diagnosing.numbers import non_finite
 from minigrad.viz.diagnosing.probe import Probe
 
 
@@ -30,10 +29,15 @@ def diagnose(
         )
     if not callable(loss):
         raise TypeError(f"diagnose: the loss is a function such as nn.mse_loss, not {loss!r}.")
-    probe = Probe(model, x, y, loss)
+    try:
+        probe = Probe(model, x, y, loss)
+    except (ValueError, ArithmeticError) as error:
+        if finding := numbers.failed_op(error):
+            return Diagnosis([finding], {})
+        raise
     with np.errstate(all="ignore"):
         norms = layers.gradient_norms(probe)
-        broken = list(non_finite(probe))
+        broken = list(numbers.non_finite(probe))
         findings = [*broken, *wiring.accidental_broadcasts(probe)]
         if not broken:  # statistics of NaNs say nothing
             findings += layers.identical_units(probe)

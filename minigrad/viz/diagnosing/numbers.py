@@ -13,7 +13,7 @@ from minigrad import ops
 from minigrad.backward import fit_shape
 from minigrad.graph import Family, Node
 from minigrad.viz.diagnosing.findings import Finding
-from minigrad.viz.diagnosing.probe import Event, Probe
+from minigrad.viz.diagnosing.probe import Event, Probe, line_that_raised, quoted
 from minigrad.viz.wording import listed
 
 _FIXES = {
@@ -31,7 +31,23 @@ _FIXES = {
         ["arcsin", "arccos", "arctanh"], "Clip its operand to [-1 + 1e-6, 1 - 1e-6] first."
     ),
 }
+_SINGULAR = (
+    "Rounding can make a sound matrix singular. Add a little to its diagonal, as in "
+    "k + 1e-6 * np.eye(len(k)), and compute in float64."
+)
 _OVERFLOW = "If the numbers are huge, standardise the inputs and lower the learning rate."
+
+
+def failed_op(error: Exception) -> Finding | None:
+    """The finding for an error that the numbers caused. Others are mistakes in the call."""
+    if any(isinstance(cause, np.linalg.LinAlgError) for cause in (error, error.__cause__)):
+        fix = _SINGULAR
+    elif isinstance(error, ArithmeticError):
+        fix = _OVERFLOW
+    else:
+        return None
+    where = quoted(line_that_raised(error)) or "the model"
+    return Finding("failed op", where, f"The forward pass stops: {str(error).rstrip('.')}.", fix)
 
 
 def non_finite(probe: Probe) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -66,10 +67,12 @@ class Probe(Tape):
             self.gradients = backpropagate(order, seeds, observe=self._watch)  # type: ignore[arg-type]
 
     def record(self, node: Node, op: Op, operands: Any, saved: Any, params: Any) -> None:
-        self.events[node] = Event(node, op, operands, saved, _users_line(), self._in_loss)
+        self.events[node] = Event(
+            node, op, operands, saved, _users_line(sys._getframe()), self._in_loss
+        )
 
     def read(self, node: Node, how: str) -> None:
-        self.reads.append((node, how, _users_line()))
+        self.reads.append((node, how, _users_line(sys._getframe())))
 
     def assign(self, leaf: Node, source: Node) -> None:
         self._assigned.setdefault(leaf, leaf._value)
@@ -119,13 +122,18 @@ def quoted(line: Line) -> str:
     return f"{Path(line[0]).name}:{line[1]}" + (source and f": {source:.100}")
 
 
-def _users_line() -> Line:
-    frame: Any = sys._getframe(2)
-    while frame.f_code is not Probe.__init__.__code__:
+def _users_line(frame: Any) -> Line:
+    """The innermost line outside the libraries, from `frame` up to the probe."""
+    while frame and frame.f_code is not Probe.__init__.__code__:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in ("minigrad", "numpy"):
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
     return None
+
+
+def line_that_raised(error: BaseException) -> Line:
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    return _users_line(innermost)
 
 
 def _leaf(data: Any) -> Tensor:

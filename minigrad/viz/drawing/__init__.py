@@ -35,6 +35,11 @@ def draw(
         return Picture(network_source(columns) if columns else modules_source(subject, max_nodes))
     if isinstance(subject, Program):
         return Picture(graph_source(program_view(subject, fold, max_nodes), direction))
+    if isinstance(subject, tuple | list):
+        raise TypeError(
+            f"draw takes one Tensor, not a {type(subject).__name__}. Pick one, as in "
+            "mg.draw(results[0]), or draw what is computed from them all, such as the loss."
+        )
     if not isinstance(subject, Tensor):
         raise TypeError(
             f"draw takes a Tensor, a Module or a Program, not a {type(subject).__name__}. Pass "

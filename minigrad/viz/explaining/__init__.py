@@ -7,7 +7,6 @@ answers `why`, and by_hand.py writes `.code()`.
 
 import html
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from minigrad.viz.reading.entries import Remembered
 from minigrad.viz.reading.names import caller_variables
 from minigrad.viz.reading.snapshot import Snapshot, all_nodes, refuse_jitted, take_snapshot
 
-MOST_NODES = 50_000
+MOST_NODES = 100_000
 MOST_BYTES = 4 * 2**30  # every step keeps its contribution and its running total
 
 

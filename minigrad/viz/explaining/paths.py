@@ -6,6 +6,7 @@ that path's contribution.
 
 import heapq
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Path(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Why:
-    """`paths`, largest first, and `rest` add up to `gradient`. `reason` explains zeros or None."""
+    """`paths`, largest first, and `rest` add up to `gradient`. `reason` explains 0, NaN or None."""
 
     heading: str
     gradient: np.ndarray | None = None
@@ -86,9 +87,8 @@ def split_by_paths(target: Entry, root: Entry, links: list[Link], notation: Nota
     many = counted(count, "path") if count < 10**12 else f"about 10^{math.log10(count):.0f} paths"
     left_side = notation.write(Term("derivative", entry=target))
     heading = f"{left_side} = {in_brief(target.grad)}, along {many}:"
-    return Why(
-        heading, read_only(target.grad), _reason_for_zeros(target, links, paths), paths, rest
-    )
+    reason = _reason_for_non_finite(target, root, links) or _reason_for_zeros(target, links, paths)
+    return Why(heading, read_only(target.grad), reason, paths, rest)
 
 
 def _through(link: Link, g: Any) -> Any:
@@ -112,6 +112,20 @@ def _names(route: Any) -> tuple[str, ...]:
     return tuple(reversed(names))
 
 
+def _reason_for_non_finite(target: Entry, root: Entry, links: list[Link]) -> str:
+    if np.isfinite(target.grad).all():
+        return ""
+    if not np.isfinite(root.value).all():
+        return f"{printable(root.label)} itself is NaN or infinite, before any gradient is taken."
+    for link in links:
+        if not np.isfinite(ops.dense(link.contribution)).all() and link.source.op:
+            op, name, operand = link.source.op.name, link.source.label, link.target.label
+            return printable(
+                f"It is NaN or infinite: the {op} at {name} has no finite slope in {operand}."
+            )
+    return ""
+
+
 def _reason_for_zeros(target: Entry, links: list[Link], paths: tuple[Path, ...]) -> str:
     size = np.size(target.grad)
     zeros = size - np.count_nonzero(target.grad)
@@ -119,28 +133,40 @@ def _reason_for_zeros(target: Entry, links: list[Link], paths: tuple[Path, ...])
         return ""
     if zeros == size and any(path.contribution.any() for path in paths):
         return "It is zero because the paths cancel."
-    causes = list(dict.fromkeys(filter(None, map(_blockage, reversed(links)))))
+    causes = list(dict.fromkeys(_blockages(target, links)))
     start = "It is zero" if zeros == size else f"{zeros:,} of its {size:,} elements are zero"
     return "\n  ".join([f"{start}{':' if causes else '.'}", *causes[:5]])
 
 
-def _blockage(link: Link) -> str:
-    """How a link turned gradient into zeros, if it did."""
-    source, op = link.source, link.source.op
+def _blockages(target: Entry, links: list[Link]) -> Iterator[str]:
+    """A link is to blame for the zeros that it gives whatever arrives. The rest lie further on."""
+    unexplained = {target: target.grad == 0}
+    random = np.random.default_rng(0)
+    for link in reversed(links):
+        if link.target not in unexplained:
+            continue
+        source, zeros = link.source, unexplained[link.target]
+        blocked = _through(link, random.uniform(1, 2, source.shape)) == 0
+        if lost := int(np.count_nonzero(zeros & blocked)):
+            yield _blockage(link, lost)
+        rest = zeros & ~blocked
+        is_one_to_one = (
+            source.op
+            and source.op.family is Family.ELEMENTWISE
+            and source.shape == link.target.shape
+        )
+        further = (source.grad == 0) & (rest if is_one_to_one else rest.any())
+        if further.any():
+            unexplained[source] = further | unexplained.get(source, False)
+
+
+def _blockage(link: Link, lost: int) -> str:
+    source, op, size = link.source, link.source.op, math.prod(link.target.shape)
     assert op is not None
-    arrived, passed = link.g.value, ops.dense(link.from_rule)
-    if op.family is Family.ELEMENTWISE:
-        lost = int(np.count_nonzero((arrived != 0) & (passed == 0)))
-    else:
-        lost = int(np.count_nonzero(passed == 0)) if np.any(arrived) else 0
-        if lost < np.size(passed) and np.count_nonzero(arrived) < np.size(arrived):
-            lost = 0  # these zeros may just be those that arrived
-    if not lost:
-        return ""
     name, operand = printable(source.label), printable(link.target.label)
-    where = f" in {lost:,} of {np.size(passed):,} elements" if np.size(passed) > 1 else ""
+    where = f" in {lost:,} of {size:,} elements" if size > 1 else ""
     if op is ops.relu:
-        state = "dead" if lost == np.size(passed) else "off"
+        state = "dead" if lost == size else "off"
         return f"the ReLU at {name} is {state}{where}: its input {operand} is not above 0."
     if op in (ops.sigmoid, ops.tanh):
         return f"the {op.name} at {name} is saturated{where}: {operand} is too far from 0."

@@ -16,6 +16,7 @@ import numpy as np
 from minigrad import ops
 from minigrad.graph import PYTHON_NUMBERS, Family, Node, Op, Tape, Value, leaf, mode, value_of
 from minigrad.viz.reading.entries import Entry
+from minigrad.viz.wording import is_small, shape_text
 
 LONGEST_FORMULA = 80  # terms; a longer rule is only named
 MOST_SETTINGS = 2  # ops with settings, in one formula
@@ -86,8 +87,20 @@ def rule_term(entry: Entry, position: int, g: Term, result: Any) -> Term:
     term = listener.term(heard)
     if any(islice(term.parts(), LONGEST_FORMULA, None)):
         return Term("call", arguments, result, name=f"{entry.op.name}_rule")
+    term = _with_short_constants(term)
     with_settings = sum(bool(part.params) and part.form != "index" for part in term.parts())
     return _without_settings(term) if with_settings > MOST_SETTINGS else term
+
+
+def _with_short_constants(term: Term) -> Term:
+    """A large array that a rule made for itself, such as a mask, is only mentioned."""
+    args = (
+        Term("words", value=arg.value, name=f"constant{shape_text(arg.shape)}")
+        if arg.form == "number" and not is_small(arg.shape)
+        else _with_short_constants(arg)
+        for arg in term.args
+    )
+    return replace(term, args=tuple(args)) if term.args else term
 
 
 def _without_settings(term: Term) -> Term:

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,30 @@ def caller_variables() -> dict[str, Any]:
 
 
 def _with_items(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    yield from variables.items()
-    for name, value in variables.items():
+    """The variables, what their lists hold, and the insides of models that are no Modules."""
+    found, opened = list(variables.items()), set()
+    for name, value in found:
+        yield name, value
+        if id(value) in opened:
+            continue
+        inside: Iterable[tuple[str, Any]] = ()
         if type(value) in (list, tuple, dict) and len(value) <= LONGEST_LIST_SEARCHED:
-            for key, item in value.items() if type(value) is dict else enumerate(value):
-                if isinstance(item, Node | Module):
-                    yield f"{name}[{key!r}]", item
+            items = value.items() if type(value) is dict else enumerate(value)
+            inside = ((f"{name}[{key!r}]", item) for key, item in items if _is_worth_naming(item))
+        elif _is_plain_model(value):
+            inside = ((f"{name}.{key}", item) for key, item in vars(value).items())
+        opened.add(id(value))
+        found += inside
+
+
+def _is_plain_model(value: Any) -> bool:
+    """Such as a class of the user's own in micrograd's manner."""
+    is_foreign = not _is_ours(type(value).__module__) and not isinstance(value, Module)
+    return hasattr(type(value), "parameters") and is_foreign and hasattr(value, "__dict__")
+
+
+def _is_worth_naming(item: Any) -> bool:
+    return isinstance(item, Node | Module) or _is_plain_model(item)
 
 
 def _joined(*parts: str) -> str:
