@@ -123,3 +123,25 @@ def test_an_undefined_result_is_pointed_out(capsys):
 def test_a_leading_minus_is_no_option(formula, name, capsys, tmp_path):
     status, out, _ = explain(capsys, f"{formula} {name}=3 -o{tmp_path / 'steps.html'}")
     assert status == 0 and f"dy/d{name} = -6" in out and (tmp_path / "steps.html").exists()
+
+
+@pytest.mark.parametrize(
+    "formula, values, advice",
+    [
+        ("sum(x)", "x=[1 -2]", "commas"),
+        ("sum(x)", "x=[[1, 2], [3 -4]]", "commas"),
+        ("x*1,5", "x=2", "decimal point, 1.5"),
+        ("x*(1,5)", "x=2", "decimal point, 1.5"),
+        ("√x", "x=2", "sqrt(x), with parentheses"),
+        ("sin^2(x)", "x=2", "sin(x)^2"),
+        ("2²x", "x=2", "a * before x"),
+    ],
+)
+def test_what_could_be_misread_gets_advice(formula, values, advice):
+    with pytest.raises(ValueError) as error:
+        evaluate(formula, values)
+    assert advice in str(error.value)
+
+
+def test_differences_in_lists_and_pairs_of_values_are_still_read():
+    assert evaluate("√(sum(x * y))", "x=[5 - 1, 3-2, -1] y=(1,6,1)").item() == 3

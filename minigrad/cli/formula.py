@@ -21,7 +21,7 @@ LONGEST = 5000  # characters, of the formula and of the values
 DEEPEST = 150  # operations, one inside the other
 
 _SIGNS = str.maketrans(
-    {"^": "**", "÷": "/", "π": " pi ", "√": " sqrt", "\n": " "}
+    {"^": "**", "÷": "/", "π": " pi ", "√": " sqrt ", "\n": " "}
     | dict.fromkeys("×·⋅∗", "*")
     | dict.fromkeys("−–—", "-")
     | {"{": "(", "}": ")", "≤": "<=", "≥": ">=", "≠": "!="}
@@ -56,7 +56,9 @@ def evaluate(formula: str, assignments: str) -> Tensor:
     values = _values(_in_python(assignments))
     formula = _in_python(formula)
     left_side = re.match(rf"({_NAME})\s*(\([\w\s,]*\))?\s*=(?!=)", formula)
-    tree = _parsed(formula[left_side.end() :] if left_side else formula)
+    right_side = formula[left_side.end() :].strip() if left_side else formula
+    tree = _parsed(right_side)
+    _check_commas(tree, right_side)
     _check_names(tree, values)
     result = _value_of(tree, {**_CONSTANTS, **values})
     if not (isinstance(result, Tensor) and result.requires_grad):
@@ -117,7 +119,32 @@ def _parsed(text: str) -> ast.expr:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
         raise too_deep
+    _check_lists(tree, text.strip())
     return tree
+
+
+def _check_lists(tree: ast.expr, text: str) -> None:
+    """Python reads [1 -2] as one difference, where two numbers may be meant."""
+    for node in ast.walk(tree):
+        for item in node.elts if isinstance(node, ast.List) else ():
+            while isinstance(item, ast.BinOp):
+                sign = text.encode()[item.left.end_col_offset : item.right.col_offset]
+                if re.search(rb"\s[-+]\(*$", sign):
+                    raise ValueError(
+                        f"Cannot read {ast.get_source_segment(text, item)!r} in a list. Put commas "
+                        "between its numbers, as in [1, -2], or a space on both sides of the sign."
+                    )
+                item = item.left
+
+
+def _check_commas(tree: ast.expr, text: str) -> None:
+    """Python reads x*1,5 as a pair."""
+    for pair in (node for node in ast.walk(tree) if isinstance(node, ast.Tuple)):
+        if typed := re.search(r"\d+,\d+", ast.get_source_segment(text, pair) or ""):
+            raise ValueError(
+                f"Cannot read {typed[0]}. Write a number with a decimal point, "
+                f"{typed[0].replace(',', '.')}, or a list in brackets, [1, 2]."
+            )
 
 
 def _advice(text: str, error: SyntaxError) -> str:
@@ -134,6 +161,8 @@ def _advice(text: str, error: SyntaxError) -> str:
         left, right = pair.groups()
         if _function_named(left):
             return f"Write {left}({right}), with parentheses."
+        if left == ")":
+            return f"To multiply, put a * before {right}."
         return f"To multiply, write {left}*{right}."
     return f"Python says: {error.msg}. A formula looks like tanh(w*x + b)."
 
@@ -150,6 +179,10 @@ def _check_names(tree: ast.expr, values: dict[str, Tensor]) -> None:
     used = [node.id for node in sorted(names, key=lambda n: n.col_offset) if node not in called]
     missing = [name for name in dict.fromkeys(used) if name not in {**_CONSTANTS, **values}]
     for name in missing:
+        if _function_named(name):
+            raise ValueError(
+                f"{name} is a function. Write {name}(x), and {name}(x)^2 for its square."
+            )
         if len(name) > 1 and set(name) <= set(values):
             raise ValueError(f"{name} has no value. To multiply, write {'*'.join(name)}.")
     if missing:

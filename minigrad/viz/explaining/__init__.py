@@ -5,8 +5,11 @@ steps. notation.py writes a formula, and transcript.py and explorer/ the whole p
 answers `why`, and by_hand.py writes `.code()`.
 """
 
+import gc
 import html
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +74,8 @@ class Explanation:
 
     def code(self) -> Code:
         """The source of a plain NumPy function that computes the same gradients."""
-        return code_for(self._snapshot.entries)
+        with _without_collecting():
+            return code_for(self._snapshot.entries)
 
     def html(self) -> str:
         """The explorer: one page that needs no network."""
@@ -115,8 +119,9 @@ def explain(
     refuse_jitted(loss)
     seed = value_of(seed_for(loss, grad))
     _check_size(all_nodes(loss))
-    snapshot = take_snapshot(loss)
-    return Explanation(snapshot, run_pass(loss, seed, snapshot), fold, max_nodes)
+    with _without_collecting():
+        snapshot = take_snapshot(loss)
+        return Explanation(snapshot, run_pass(loss, seed, snapshot), fold, max_nodes)
 
 
 def _check_size(nodes: list[Node]) -> None:
@@ -137,3 +142,15 @@ def _check_size(nodes: list[Node]) -> None:
             f"The steps of this pass could fill {math.ceil(size / 2**30):,} GiB; explain takes "
             f"{MOST_BYTES // 2**30}. {fix}"
         )
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Python would search a large graph's new objects for garbage over and over, and find none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

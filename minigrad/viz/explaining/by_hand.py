@@ -1,8 +1,5 @@
 """`.code()`: the forward and backward pass of a graph, written out in NumPy."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,19 +34,6 @@ class Code(Source):
     gradients: list[str]
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Nodes and instructions form no cycles, yet Python would search them all, over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_without_collecting()
 def code_for(entries: list[Entry]) -> Code:
     given = [entry for entry in entries if entry.op is None and entry.label]
     wanted = [entry for entry in given if entry.grad is not None]
