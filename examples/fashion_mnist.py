@@ -47,16 +47,19 @@ def cnn():
 
 def read_idx(folder, name):
     """An IDX file is 4 bytes that end in the number of axes, their lengths, and then the bytes."""
-    path = folder / name
-    data = path.read_bytes() if path.exists() else gzip.decompress(Path(f"{path}.gz").read_bytes())
+    paths = sorted(path for path in folder.glob(f"{name}[-.]idx*") if path.is_file())
+    if not paths:
+        raise OSError(f"there is no {name} file")
+    data = paths[0].read_bytes()
+    data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
     return np.frombuffer(data, np.uint8, offset=4 + 4 * data[3]).reshape(shape)
 
 
 def read_split(folder, split):
     """Images of shape (N, 1, 28, 28) with pixels in [0, 1], and their labels."""
-    images = read_idx(folder, f"{split}-images-idx3-ubyte")
-    return images[:, None] / np.float32(255), read_idx(folder, f"{split}-labels-idx1-ubyte")
+    images = read_idx(folder, f"{split}-images")
+    return images[:, None] / np.float32(255), read_idx(folder, f"{split}-labels")
 
 
 def main():
@@ -67,11 +70,14 @@ def main():
     parser.add_argument("--save", metavar="FILE", help="write a checkpoint")
     parser.add_argument("--onnx", metavar="FILE", help="export to ONNX")
     args = parser.parse_args()
+    for output in filter(None, (args.save, args.onnx)):
+        if not Path(output).expanduser().parent.is_dir():
+            parser.error(f"the folder of {output} does not exist")
     try:
         x, y = read_split(args.folder, "train")
         x_test, y_test = read_split(args.folder, "t10k")
-    except OSError as error:
-        parser.error(f"{args.folder} does not hold the four IDX files: {error}")
+    except (OSError, EOFError, IndexError, ValueError) as error:
+        parser.error(f"{args.folder} does not hold four whole IDX files: {error}")
 
     mg.seed(0)
     model = mlp() if args.model == "mlp" else cnn()

@@ -116,6 +116,8 @@ class ArrayLike(Node):
 
     # Leaving for NumPy and Python
 
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `series - tensor` is recorded
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "__call__" and not kwargs and ufunc in NUMPY_FUNCTIONS:
             return NUMPY_FUNCTIONS[ufunc](*args)

@@ -131,7 +131,7 @@ def stand_in(operand: Node, old: Any) -> Node:
 
 def backward(root: Node, seed: Value) -> None:
     """Run a pass from `root`, and leave its results in `.grad`."""
-    release.release_outdated()
+    release.walked.release_outdated()
     order = topological_order([root])
     if tapes():  # they hear only what happens to nodes
         with no_grad():
@@ -145,6 +145,6 @@ def backward(root: Node, seed: Value) -> None:
             of_leaves[node] = gradient
         else:
             node._grad = gradient
-    release.remember(order)
+    release.walked.remember(order)
     leaves.begin_round()
     leaves.accumulate(of_leaves)

@@ -8,13 +8,14 @@ its last result is.
 from __future__ import annotations
 
 import enum
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ import numpy as np
 Value: TypeAlias = Any
 # (g, out, *operands, **params) -> what this operand receives of the gradient g.
 Rule: TypeAlias = Callable[..., Value]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 PYTHON_NUMBERS = frozenset({float, int, bool})
 
@@ -248,9 +250,26 @@ def _in_mode(recording: bool | None = None, tape: Tape | None = None) -> Iterato
         mode.reset(token)
 
 
-def no_grad() -> Any:
-    """Record no graph in this thread, as a `with` block or a decorator."""
-    return _in_mode(recording=False)
+class no_grad:
+    """Record no graph in this thread: `with no_grad():`, or `@no_grad()` above a function."""
+
+    def __init__(self) -> None:
+        self._blocks: list[AbstractContextManager[None]] = []
+
+    def __enter__(self) -> None:
+        self._blocks.append(recording(False))
+        self._blocks[-1].__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._blocks.pop().__exit__(*exception)
+
+    def __call__(self, function: Function) -> Function:
+        if inspect.isgeneratorfunction(function):
+            raise TypeError(
+                "A generator runs after its call has returned, so @no_grad() would not cover it. "
+                "Put `with no_grad():` inside it, around the work between two yields."
+            )
+        return _in_mode(recording=False)(function)
 
 
 def recording(on: bool) -> AbstractContextManager[None]:

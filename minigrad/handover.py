@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.graph import Node, Value, is_recording, read
+from minigrad.leaves import FRESH
 from minigrad.ops.arithmetic import real_dtype
 from minigrad.release import is_released
 
@@ -55,9 +56,15 @@ def read_only(value: Any) -> np.ndarray:
     return view
 
 
+def _awaits_gradient(node: Node) -> bool:
+    if node._op is None:  # a gradient from before the latest step is that of other values
+        return node._grad is None or node._grad_status is not FRESH
+    return node._grad is None and not is_released(node)
+
+
 def leave_graph(node: Node, how: str) -> Any:
     """The array of `node`, unless taking it would silently lose a gradient."""
-    if node._requires_grad and node._grad is None and is_recording() and not is_released(node):
+    if node._requires_grad and is_recording() and _awaits_gradient(node):
         raise TypeError(
             f"{how} would take this tensor out of the graph, and its gradient would be lost. "
             "For the numbers alone, use .numpy() or .item(). To keep the gradient, use "
@@ -75,11 +82,13 @@ def call_numpy(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> A
 
 
 def call_on_arrays(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    title = f"np.{name}" if hasattr(np, name.partition(".")[0]) else name  # SciPy's come here too
+
     def plain(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(plain, value))
         if isinstance(value, Node):
-            return read_only(leave_graph(value, f"np.{name}, which has no derivative rule,"))
+            return read_only(leave_graph(value, f"{title}, which has no derivative rule,"))
         return value
 
     return function(*plain(args), **{key: plain(value) for key, value in kwargs.items()})
@@ -96,6 +105,11 @@ def _in_place(combine: Callable[[Value, Value], Value]) -> Callable[..., Any]:
     def update(self: Any, other: Value) -> Any:
         if self._owner is None:  # a copy or a slice: NumPy knows whether it may be written to
             return getattr(np.ndarray, f"__i{combine.__name__}__")(self, other)
+        if getattr(self._owner, "_assigned", 0) != self._read_at:
+            raise TypeError(
+                "This array was read from a tensor that has changed since, so an in-place operator "
+                "is ambiguous. For a new array write `a = a + b`; to assign, `p.data += b`."
+            )
         self._owner.data = combine(self._owner.detach(), other)
         return self._owner.data
 
@@ -107,6 +121,7 @@ class AssignsToOwner:
 
     __slots__ = ()
     _owner: Any = None
+    _read_at: int  # the owner's `_assigned`
 
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
@@ -125,6 +140,9 @@ class Data(AssignsToOwner, np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import release
 from minigrad.graph import Node, Value, clock, mode, value_of
 
 # A leaf's `_grad_status` is FRESH, OUTDATED, or the Round in which the gradient was spent.
@@ -102,11 +101,9 @@ def assign(leaf: Node, source: Value) -> None:
             tape.assign(leaf, source)
         source = source._value
     leaf._value = source
-    if leaf._requires_grad:
-        leaf._assigned = next(clock)
-        release.note_assignment()
-        if leaf._grad is not None and leaf._grad_status is FRESH:
-            leaf._grad_status = OUTDATED
+    leaf._assigned = next(clock)
+    if leaf._grad is not None and leaf._grad_status is FRESH:
+        leaf._grad_status = OUTDATED
 
 
 def _status(leaf: Node) -> Any:

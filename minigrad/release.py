@@ -11,42 +11,35 @@ import weakref
 from minigrad.graph import NO_PARAMS, Node
 
 
-class _Walked(threading.local):
+class History(threading.local):
+    """The nodes that this thread's earlier passes walked."""
+
     def __init__(self) -> None:
-        self.nodes: list[weakref.ref[Node]] = []  # each after its operands
-        self.length_at_last_sweep = 0
+        self._nodes: list[weakref.ref[Node]] = []  # each after its operands
+        self._survivors = 0
+
+    def remember(self, nodes: list[Node]) -> None:
+        self._nodes += map(weakref.ref, nodes)
+
+    def release_outdated(self) -> None:
+        # Looking at many kept nodes again after every small pass would take quadratic time.
+        if self._survivors > 500 + 16 * (len(self._nodes) - self._survivors):
+            return
+        kept: dict[Node, weakref.ref[Node]] = {}
+        for ref in self._nodes:
+            node = ref()
+            if node is None or node._op is None or node in kept or is_released(node):
+                continue
+            if _is_outdated(node):
+                node._operands, node._receivers, node._params = (), (), NO_PARAMS
+                node._saved = node._grad = node._scope = None
+                node._name = node._name if isinstance(node._name, str) else None
+            else:
+                kept[node] = ref
+        self._nodes, self._survivors = list(kept.values()), len(kept)
 
 
-_walked = _Walked()
-_up_to_date_threads: set[int] = set()  # those that have swept since the last assignment
-
-
-def note_assignment() -> None:
-    _up_to_date_threads.clear()
-
-
-def remember(nodes: list[Node]) -> None:
-    _walked.nodes += map(weakref.ref, nodes)
-
-
-def release_outdated() -> None:
-    # Without an assignment nothing can be outdated, and a sweep only drops dead references.
-    thread = threading.get_ident()
-    if thread in _up_to_date_threads and len(_walked.nodes) <= 2 * _walked.length_at_last_sweep:
-        return
-    _up_to_date_threads.add(thread)
-    kept: dict[Node, weakref.ref[Node]] = {}
-    for ref in _walked.nodes:
-        node = ref()
-        if node is None or node._op is None or node in kept or is_released(node):
-            continue
-        if _is_outdated(node):
-            node._operands, node._receivers, node._params = (), (), NO_PARAMS
-            node._saved = node._grad = node._scope = None
-            node._name = node._name if isinstance(node._name, str) else None
-        else:
-            kept[node] = ref
-    _walked.nodes, _walked.length_at_last_sweep = list(kept.values()), len(kept)
+walked = History()
 
 
 def is_released(node: Node) -> bool:

@@ -153,7 +153,7 @@ class Tensor(ArrayLike):
     def data(self) -> Any:
         """The value as a read-only array. `p.data = new` and `p.data -= step` assign."""
         data = _HeardData(self.detach()) if tapes() else read_only(self._value).view(handover.Data)
-        data._owner = self
+        data._owner, data._read_at = self, getattr(self, "_assigned", 0)
         return data
 
     @data.setter
@@ -275,6 +275,11 @@ def as_float(value: Any, dtype: np.dtype) -> Tensor:
     if not isinstance(value, Tensor):
         if not (type(value) in (list, tuple) and handover.holds_tensors(value)):
             return Tensor(value, dtype=dtype)
+        if type(value) is tuple and getattr(value[0], "ndim", 0) > 1:
+            raise TypeError(
+                "A layer or a loss takes one tensor, but got a tuple, such as attention and "
+                "recurrent layers return. Pick one part: in a Sequential, `lambda out: out[0]`."
+            )
         value = as_tensor(value)
     if getattr(value._value, "dtype", None) is dtype or value.dtype == dtype:
         return value

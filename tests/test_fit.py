@@ -248,3 +248,42 @@ def test_a_layer_frozen_in_eval_mode_stays_frozen():
     model = nn.Sequential(nn.BatchNorm1d(3).eval(), nn.BatchNorm1d(3), nn.Dense(3, 1))
     mg.fit(model, X, Y, epochs=2, batch_size=25, validation=(X, Y))
     assert [layer.num_batches_tracked.item() for layer in model[:2]] == [0, 4]
+
+
+def test_several_inputs_are_refused_by_name():
+    with pytest.raises(TypeError, match="not a tuple"):
+        mg.fit(nn.Dense(1, 1), (np.ones(5), np.ones(5)), np.ones(5))
+
+
+def test_pandas_on_the_left_of_a_tensor_is_recorded():
+    import pandas as pd
+
+    w = mg.Tensor([1.0, 2.0], requires_grad=True)
+    (pd.Series([3.0, 4.0]) * w).sum().backward()
+    assert w.grad.tolist() == [3, 4]
+
+
+def test_a_loss_or_metric_that_broadcasts_into_a_table_is_refused():
+    def squares(prediction, target):
+        return ((prediction - target) ** 2).mean()
+
+    model, x, y = nn.Dense(1, 1), np.ones((5, 1)), np.arange(5.0)
+    before = model.weight.item()
+    for options in ({"loss": squares}, {"metrics": [squares]}):
+        with pytest.raises(ValueError, match="every prediction with every target"):
+            mg.fit(model, x, y, **options)
+    assert model.weight.item() == before
+    assert len(mg.fit(model, x, y[:, None], squares, epochs=2)["loss"]) == 2
+
+
+def test_a_bad_label_in_the_last_batch_leaves_the_model_as_it_was():
+    model = nn.Dense(1, 2)
+    before = model.weight.tolist()
+    with pytest.raises(IndexError, match="label 7"):
+        mg.fit(model, np.ones((9, 1)), [0] * 8 + [7], nn.cross_entropy, batch_size=2, shuffle=False)
+    assert model.weight.tolist() == before
+
+
+def test_masked_values_are_refused():
+    with pytest.raises(TypeError, match="masked"):
+        mg.fit(nn.Dense(1, 1), np.ma.masked_equal([[1.0], [-9999.0]], -9999), [0, 1])

@@ -184,3 +184,20 @@ def test_dropout_keeps_the_mean_and_passes_gradients_only_to_survivors():
     assert_array_equal(x.grad, y)
     assert nn.Dropout(0.2).eval()(x) is x
     assert not nn.Dropout(1)(x).numpy().any()
+
+
+def test_a_leaf_that_requires_a_gradient_counts_as_a_parameter():
+    class Neuron(nn.Module):
+        def __init__(self):
+            self.w = [mg.Tensor(0.5, requires_grad=True)]
+            self.constant, self.computed = mg.Tensor(2.0), self.w[0] * 2
+
+    neuron = Neuron()
+    assert [name for name, _ in neuron.named_parameters()] == list(neuron.state_dict()) == ["w.0"]
+    neuron.load_state_dict({"w.0": 3.0})
+    assert neuron.w[0].item() == 3
+
+
+def test_a_layer_refuses_the_tuple_that_attention_returns():
+    with pytest.raises(TypeError, match="Pick one part"):
+        nn.Sequential(nn.MultiheadAttention(4, 2), nn.Dense(4, 1))(np.ones((2, 4, 4)))

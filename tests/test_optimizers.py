@@ -263,3 +263,10 @@ def test_a_faulty_update_changes_nothing(update):
 def test_bad_settings_are_refused(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make(nn.Parameter(1.0))
+
+
+def test_adam_takes_a_finite_step_in_float16():
+    w = nn.Parameter(np.ones(2, np.float16))
+    (w * np.array([1e-4, 0], np.float16)).sum().backward()
+    optim.Adam([w], lr=0.25).step()
+    assert w.tolist() == [0.75, 1] and w.dtype == np.float16

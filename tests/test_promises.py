@@ -422,3 +422,37 @@ def test_errors_teach_and_leave_the_model_as_it_was(mistake, message):
             mistake(model, optimizer)
 
     np.testing.assert_equal(weights_after(fail), weights_after(lambda model, optimizer: None))
+
+
+def test_an_array_read_before_an_assignment_cannot_overwrite_the_tensor():
+    w = mg.Tensor([1.0, 2.0], requires_grad=True)
+    earlier = w.data
+    w.data = [7.0, 7.0]
+    with pytest.raises(TypeError, match="has changed since"):
+        earlier *= 0.5
+    assert w.tolist() == [7, 7] and earlier.tolist() == [1, 2]
+
+
+def test_a_stepped_parameter_cannot_leave_the_graph_silently():
+    w = mg.Tensor([1.0, 2.0], requires_grad=True)
+    w.sum().backward()
+    optim.SGD([w]).step()
+    with pytest.raises(TypeError, match="out of the graph"):
+        np.median(w)
+
+
+def test_value_and_grad_frees_the_graphs_of_kept_losses():
+    w, losses = mg.Tensor([1.0, 2.0], requires_grad=True), []
+    for _ in range(3):
+        loss, gradient = mg.value_and_grad(lambda v: (v * v).sum())(w)
+        w.data -= 0.1 * gradient
+        losses.append(loss)
+    assert [len(loss.inputs) for loss in losses] == [0, 0, 1]
+
+
+def test_one_no_grad_object_can_be_used_again_and_within_itself():
+    block, w = mg.no_grad(), mg.Tensor(1.0, requires_grad=True)
+    for _ in range(2):
+        with block, block:
+            assert not (w * 2).requires_grad
+        assert (w * 2).requires_grad

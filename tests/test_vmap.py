@@ -169,3 +169,8 @@ def test_shared_values_can():
 def test_errors_name_cause_and_fix(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_mapped_positions_index_a_shared_array():
+    picked = mg.vmap(lambda a, i: a[i], in_axes=(None, 0))(np.array([5.0, 6, 7]), np.array([2, 0]))
+    assert picked.tolist() == [7, 5]

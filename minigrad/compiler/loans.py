@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import leaves, release
+from minigrad import leaves
 from minigrad.compiler.memory import aligned
 from minigrad.graph import PYTHON_NUMBERS, Node, clock, value_of
 
@@ -107,9 +107,8 @@ class Loan:
         _put(tensor, "_grad", gradient)
         _put(tensor, "_grad_status", self.status)
         _put(tensor, "_requires_grad", self.requires_grad)
-        if self.was_written and self.requires_grad:
+        if self.was_written:
             _put(tensor, "_assigned", next(clock))
-            release.note_assignment()
         _put(tensor, "_value", self.copy_outside)
         self.gradient, self.was_written = None, False
 

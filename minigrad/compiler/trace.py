@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad import ops
 from minigrad.compiler.arguments import is_array
 from minigrad.compiler.capture import Capture
 from minigrad.compiler.guards import is_value, same_value
@@ -121,7 +122,8 @@ def _constant(var: Var) -> Any:
 
 def _head(step: Instruction) -> tuple[Any, ...]:
     params = [x.tobytes() if isinstance(x, np.ndarray) else repr(x) for x in step.params.values()]
-    return _identity(step.op.forward), params, step.out.type
+    is_primitive = ops.REGISTRY.get(step.op.name) is step.op
+    return step.op if is_primitive else _identity(step.op.forward), params, step.out.type
 
 
 def _identity(thing: Any) -> Any:

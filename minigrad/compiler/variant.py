@@ -77,8 +77,7 @@ class Variant:
         was_disturbed = ledger.undisturbed is not running  # by a custom op that looked at a tensor
 
         if self.trace.ran_backward:
-            release.note_assignment()
-            release.release_outdated()
+            release.walked.release_outdated()
             leaves.begin_round()
         self.round = leaves.rounds.current
         self.optimizers = self.round.optimizers = self.round.optimizers | self.trace.optimizers

@@ -149,8 +149,9 @@ def _check_probabilities(loss: str, target: Tensor) -> None:
 
 def _logits(loss: str, logits: Any) -> Tensor:
     source = logits = as_float_tensor(logits)
-    while source._op and source._op.family is Family.LINEAR and len(source._operands) == 1:
-        if source._op in (ops.sum, ops.mean):
+    while source._op and len(source._operands) == 1:
+        only_moves = source._op.family is Family.LINEAR and source._op not in (ops.sum, ops.mean)
+        if not (only_moves or source.op == "astype"):
             break
         source = source._operands[0]  # probabilities are still probabilities when reshaped
     made_by = source._op or source._unrecorded_op

@@ -17,6 +17,11 @@ from minigrad.tensor import Tensor
 Member = TypeVar("Member")
 
 
+def _is_trained_leaf(value: Any) -> bool:
+    """Such a tensor is a parameter in all but name. Passing it over would lose it silently."""
+    return isinstance(value, Tensor) and value.op is None and value.requires_grad
+
+
 class Module:
     """Subclass this and write `forward`. Parameters are found in attributes, lists and dicts."""
 
@@ -63,7 +68,7 @@ class Module:
         containers = set()
         while pending:
             name, value = pending.pop()
-            if isinstance(value, _MEMBERS):
+            if isinstance(value, _MEMBERS) or _is_trained_leaf(value):
                 yield name, value
             elif isinstance(value, _CONTAINERS) and id(value) not in containers:
                 containers.add(id(value))
@@ -80,7 +85,7 @@ class Module:
             if id(member) in ancestors or (once and id(member) in seen):
                 continue
             seen.add(id(member))
-            if isinstance(member, kind):
+            if issubclass(type(member) if isinstance(member, _MEMBERS) else Parameter, kind):
                 found.append((name, member))
             if isinstance(member, Module):
                 prefix, ancestors = name and f"{name}.", (*ancestors, id(member))

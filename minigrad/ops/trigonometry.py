@@ -32,9 +32,16 @@ hypot = elementwise(
     lambda g, out, a, b: g * a / _nonzero(out),
     lambda g, out, a, b: g * b / _nonzero(out),
 )
+
+
+def _over_radius_squared(side: Value, y: Value, x: Value) -> Value:
+    radius = _nonzero(hypot(x, y))  # x * x + y * y would underflow long before the result does
+    return side / radius / radius
+
+
 arctan2 = elementwise(
     "arctan2",
     np.arctan2,
-    lambda g, out, y, x: g * x / _nonzero(x * x + y * y),
-    lambda g, out, y, x: -g * y / _nonzero(x * x + y * y),
+    lambda g, out, y, x: g * _over_radius_squared(x, y, x),
+    lambda g, out, y, x: -g * _over_radius_squared(y, y, x),
 )

@@ -137,6 +137,8 @@ class Optimizer:
     ) -> dict[str, Tensor]:
         """Note the new weight and state in `values`. Return tensors for new kinds of state."""
         old, kept = parameter._value, self.state.get(parameter, {})
+        if old.dtype == np.float16:  # its squares and a small eps would round to 0
+            grad = ops.astype(grad, np.float32)
         if tapes():  # they hear only what happens to nodes
             state = {name: tensor.detach() for name, tensor in kept.items()}
             with no_grad():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Var:
         """Such as "float32[64, 10]"."""
         if self.is_number:
             return type(self.dtype.type(0).item()).__name__
-        return f"{self.dtype}{list(self.shape) if self.shape else ''}"
+        return f"{self.dtype.type.__name__}{list(self.shape) if self.shape else ''}"
 
 
 @dataclass(eq=False, slots=True)
@@ -66,13 +67,19 @@ class Program:
     def __call__(self, *inputs: Any) -> list[Any]:
         """Run on NumPy, one instruction after the other."""
         values = dict(zip(self.inputs, inputs, strict=True))
-        last_use = {var: step for step in self.instructions for var in step.operands}
-        for var in self.outputs:
-            last_use.pop(var, None)
-        for step in self.instructions:
+        for step, finished in zip(self.instructions, self._last_uses, strict=True):
             operands = [values.get(var, var.constant) for var in step.operands]
             values[step.out] = step.op.forward(*operands, **step.params)
-            for var in step.operands:
-                if last_use.get(var) is step:
-                    values.pop(var, None)
+            for var in finished:
+                del values[var]
         return [values.get(var, var.constant) for var in self.outputs]
+
+    @cached_property
+    def _last_uses(self) -> list[list[Var]]:
+        """For each instruction, the arrays that nobody needs after it."""
+        needed, last_uses = set(self.outputs), []
+        for step in reversed(self.instructions):
+            finished = {var for var in step.operands if var.shape and var.constant is None} - needed
+            needed |= finished
+            last_uses.append(list(finished))
+        return last_uses[::-1]

@@ -13,7 +13,7 @@ from minigrad import ops
 from minigrad.program.ir import Instruction, Program, Var
 from minigrad.program.passes import expand
 
-_LARGEST_LITERAL = 64
+_LARGEST_LITERAL = 4096  # elements
 
 _OPERATORS = {
     "add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "divide": "{} / {}",
@@ -33,6 +33,10 @@ _CALLS = {
     "reshape": "np.reshape({}, {shape})",
     "transpose": "np.transpose({}, {axes})",
     "broadcast_to": "np.broadcast_to({}, {shape})",
+    "cumsum": "np.cumsum({}, axis={axis})",
+    "solve": "np.linalg.solve({}, {})",
+    "cholesky": "np.linalg.cholesky(({0} + np.matrix_transpose({0})) / 2)",
+    "slogdet": "np.stack(np.linalg.slogdet({}), axis=-1)",
     "contract": "np.einsum({subscripts}, {}, {}, optimize=True)",
 }
 _REDUCTIONS = ("sum", "mean", "max", "min", "argmax", "argmin")
@@ -110,8 +114,8 @@ class _Writer:
             return _literal(var.constant)
         if not var.shape:
             return f"np.{var.dtype}({_literal(var.constant.item())})"
-        if np.array_equal(var.constant, np.arange(var.size)) and var.dtype == np.int64:
-            return f"np.arange({var.size})"
+        if pattern := _pattern(var.constant):
+            return pattern
         name = self.name(var, "constant")
         if 0 < var.size <= _LARGEST_LITERAL:
             array = f"np.array({_literal(var.constant.tolist())}, np.{var.dtype})"
@@ -144,7 +148,7 @@ class _Writer:
             return _OPERATORS[name].format(*map(self.operand, operands))
         if name in _CALLS:
             settings = {key: _literal(value) for key, value in params.items()}
-            return _CALLS[name].format(*map(self.text, operands), **settings)
+            return _CALLS[name].format(*map(self.operand, operands), **settings)
         if name in _REDUCTIONS:
             axis = params["axis"]
             everything = axis == tuple(range(len(operands[0].shape)))
@@ -157,6 +161,11 @@ class _Writer:
                 for var, flag in zip(operands, ("transpose_a", "transpose_b"), strict=True)
             ]
             return " @ ".join(sides)
+        if name == "solve_triangular":
+            triangle = "np.tril" if params["lower"] else "np.triu"
+            return (
+                f"np.linalg.solve({triangle}({self.text(operands[0])}), {self.text(operands[1])})"
+            )
         if step.op is ops.outer:
             are_vectors = len(step.out.shape) == 2
             form = "np.outer({}, {})" if are_vectors else "{}[..., :, None] * {}[..., None, :]"
@@ -204,6 +213,22 @@ class _Writer:
             self.namespace[name] = step.op.forward
             self.header.append(f"# {name} is the function of a custom op")
         return self.names[step.op]
+
+
+def _pattern(array: np.ndarray) -> str | None:
+    """The call that makes `array`, if it is one of those that rules use."""
+    shape, dtype = array.shape, f"dtype=np.{array.dtype}"
+    candidates: dict[str, Any] = {f"np.zeros({shape}, {dtype})": np.zeros(shape)}
+    candidates[f"np.ones({shape}, {dtype})"] = np.ones(shape)
+    if array.ndim == 1 and array.dtype == np.int64:
+        candidates = {f"np.arange({array.size})": np.arange(array.size), **candidates}
+    elif array.ndim == 2:
+        rows, columns = shape
+        candidates[f"np.eye({rows}, {columns}, {dtype})"] = np.eye(rows, columns)
+        for k in (0, -1):
+            candidates[f"np.tri({rows}, {columns}, {k}, {dtype})"] = np.tri(rows, columns, k)
+            candidates[f"np.tri({columns}, {rows}, {k}, {dtype}).T"] = np.tri(columns, rows, k).T
+    return next((text for text, made in candidates.items() if np.array_equal(array, made)), None)
 
 
 def _literal(value: Any) -> Any:

@@ -19,6 +19,8 @@ def as_rows(data: Any, name: str) -> np.ndarray:
         rows = data.numpy() if isinstance(data, Tensor) else np.asarray(data)
     except ValueError:
         raise ValueError(f"The rows of {name} differ in length. Pad or cut them to one.") from None
+    if hasattr(data, "filled") and np.ma.is_masked(data):
+        raise TypeError(f"{name} has masked values, which would be trained on. Call .filled(0).")
     if rows.ndim == 0 or len(rows) == 0:
         raise ValueError(f"{name} must hold one sample per row, but is {data!r:.60}.")
     if rows.dtype.kind == "O" and hasattr(data, "isna"):  # pandas has a missing value of its own

@@ -16,6 +16,7 @@ from minigrad.compiler.problems import user_line
 from minigrad.nn.module import Module
 from minigrad.optim.optimizer import Optimizer
 from minigrad.tensor import Tensor
+from minigrad.training.pairing import call_checked
 
 Loss = Callable[[Any, Tensor], Tensor]
 
@@ -30,7 +31,7 @@ class TrainingStep:
 
     def __init__(self, model: Module, loss: Loss, optimizer: Optimizer) -> None:
         def step(x: Tensor, y: Tensor) -> Tensor:
-            value = loss(model(x), y)
+            value = call_checked("the loss", loss, model(x), y)
             if not isinstance(value, Tensor):
                 raise TypeError(
                     f"fit: the loss must return a Tensor, not a {type(value).__name__}. Compute it "

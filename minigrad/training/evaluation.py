@@ -11,6 +11,7 @@ from minigrad.graph import no_grad
 from minigrad.nn.module import Module
 from minigrad.tensor import Tensor
 from minigrad.training.epoch import Loss
+from minigrad.training.pairing import call_checked
 
 Metric = Callable[[Any, Tensor], Any]
 Metrics = Metric | Iterable[Metric] | Mapping[str, Metric] | None
@@ -53,7 +54,9 @@ def evaluate(
     prediction = _joined([model(Tensor(x[i : i + size])) for i in range(0, len(x), size)])
     target = Tensor(y)
     scores = {"loss": _loss_per_batch(loss, prediction, target, batch_size)} if loss else {}
-    return scores | {name: float(metric(prediction, target)) for name, metric in metrics.items()}
+    for name, metric in metrics.items():
+        scores[name] = float(call_checked(f"the metric {name!r}", metric, prediction, target))
+    return scores
 
 
 def _joined(outputs: list[Any]) -> Any:

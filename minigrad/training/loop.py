@@ -118,6 +118,10 @@ def fit(
                     on_epoch(epoch, history)
                 if best and patience is not None and epoch - best.epoch >= max(patience, 1):
                     break
+        except (ValueError, IndexError, TypeError):
+            if not history["loss"]:  # bad data shows in the first epoch, and must leave no trace
+                sound.restore()
+            raise
         finally:
             model.eval()
         if best is not None:
@@ -133,6 +137,11 @@ def _needs_two_rows(module: Module) -> bool:
 
 
 def _data_set(x: Any, y: Any, dtype: np.dtype, role: str = "") -> tuple[np.ndarray, np.ndarray]:
+    if type(x) is tuple and x and len(x) != len(y) and np.shape(x[0])[:1] == (len(y),):
+        raise TypeError(
+            "fit takes one array as x, not a tuple of them. Join them with "
+            "np.column_stack, or write the loop yourself with mg.batches(a, b, y)."
+        )
     x, y = finite_rows(x, f"{role}x", dtype), finite_rows(y, f"{role}y", dtype)
     check_lengths({f"{role}x": x, f"{role}y": y})
     return x, y

@@ -74,6 +74,15 @@ class Call:
         self._reaches_outer = self._is_outer(self._order)
         self._wanted = downstream(self.inputs, self._order) if self._reaches_outer else None
 
+    @property
+    def own_nodes(self) -> list[Node]:
+        """The nodes of the call, if its results can keep them alive."""
+        return (
+            [node for node in self._order if node._order > self._start]
+            if self._reaches_outer
+            else []
+        )
+
     def pull(self, cotangents: Sequence[Value]) -> list[Value]:
         """Reverse mode: from a gradient for each output, the gradient of each input."""
         return self._walk(self._backwards, cotangents, self.inputs)

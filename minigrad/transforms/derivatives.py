@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from minigrad.graph import Value
+from minigrad.release import History
 from minigrad.tensor import Tensor, as_float
 from minigrad.transforms.call import Argnums, Call
 from minigrad.transforms.results import named_after
 from minigrad.transforms.trees import Structure, leaves_like, paths, unflatten
+
+# A training loop keeps its losses. So `value_and_grad` frees their graphs as `backward` does.
+_earlier_values = History()
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -41,7 +45,9 @@ def value_and_grad(
     """As `grad`, but gives `(value, gradient)`; with `has_aux`, `((value, aux), gradient)`."""
 
     def both(*args: Any, **kwargs: Any) -> Any:
+        _earlier_values.release_outdated()
         call = Call("value_and_grad", f, args, kwargs, argnums, has_aux)
+        _earlier_values.remember(call.own_nodes)
         gradients = _gradients("value_and_grad", call)
         (value, *gradients), aux = call.hand_back_with_aux([call.outputs[0], *gradients])
         return (value, aux) if has_aux else value, unflatten(call.in_structure, gradients)

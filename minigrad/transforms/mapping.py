@@ -55,6 +55,9 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         def on_one_sample(samples: list[Tensor]) -> list[Any]:
             nonlocal out_structure
             replaced = dict(zip(batches, samples, strict=True))
+            if any(sample.dtype.kind in "iu" for sample in samples):  # they may index shared arrays
+                arrays = (i for i, x in enumerate(leaves) if type(x) is np.ndarray)
+                replaced |= {i: Tensor(leaves[i]) for i in arrays if i not in batches}
             args, kwargs = unflatten(structure, [replaced.get(i, x) for i, x in enumerate(leaves)])
             outputs, out_structure = flatten(f(*args, **kwargs))
             return outputs
