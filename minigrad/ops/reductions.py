@@ -51,9 +51,12 @@ _ones = lru_cache(maxsize=64)(np.ones)
 
 
 def _sum(x: Any, axis: Axes, keepdims: bool) -> Any:
-    # Every bias gradient adds up rows. NumPy takes them one at a time; a product takes them all.
-    if axis == (0,) and x.ndim == 2 and not keepdims and len(x) <= 4096 and x.dtype.char in "fd":
-        return x[0] if len(x) == 1 else _ones(len(x), x.dtype).dot(x)
+    # NumPy takes short rows one at a time. A product with ones takes them all at once.
+    if x.ndim > 1 and x.size and x.dtype.char in "fd":
+        if axis == (0,) and x.ndim == 2 and not keepdims and len(x) <= 4096:  # a bias's gradient
+            return x[0] if len(x) == 1 else _ones(len(x), x.dtype).dot(x)
+        if axis == (x.ndim - 1,) and (n := x.shape[-1]) <= 256 and x.flags.c_contiguous:
+            return x.reshape(-1, n).dot(_ones(n, x.dtype)).reshape(x.shape[:-1] + (1,) * keepdims)
     return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]
 
 

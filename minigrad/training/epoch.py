@@ -45,7 +45,11 @@ class TrainingStep:
         self._made_for = model, loss
         self._parameters = sum(parameter.size for parameter in optimizer.parameters())
         self._work: Counter[int] = Counter()  # past and planned, in small steps, by rows per batch
-        self._calls = 0
+        # Two jitted calls compile nothing yet, but tell a short run what in the user's own code
+        # would slow a long one.
+        parts = [loss, optimizer, *(module for _, module in model.named_modules())]
+        is_ours = all(getattr(part, "__module__", "").startswith("minigrad.") for part in parts)
+        self._trial_calls = 0 if is_ours else 2
 
     @classmethod
     def of(cls, model: Module, loss: Loss, optimizer: Optimizer) -> TrainingStep:
@@ -78,10 +82,9 @@ class TrainingStep:
         return run_batches(self._function_for, data, order, batch_size, report)
 
     def _function_for(self, rows: int) -> Callable[..., Tensor]:
-        # Two jitted calls compile nothing yet, but tell a short run what would slow a long one.
-        self._calls += 1
+        self._trial_calls -= 1
         pays = self._work[rows] >= STEPS_WORTH_COMPILING
-        return self.jitted if pays or self._calls <= 2 else self.jitted.__wrapped__
+        return self.jitted if pays or self._trial_calls >= 0 else self.jitted.__wrapped__
 
 
 def _say_so(problem: JitError) -> None:
