@@ -181,11 +181,12 @@ def test_products_of_odd_sizes(seed, cpu):
     check(function, *(draw(rng, shape, FLOATS[seed % 2]) for shape in shapes))
 
 
-def test_large_products_go_to_blas():
+@pytest.mark.parametrize(
+    "shapes", [[(512, 700), (600, 700)], [(1100,), (1000, 1100)], [(1000, 1100), (1100,)]]
+)
+def test_large_products_go_to_blas(shapes):
     rng = np.random.default_rng(0)
-    jitted = check(
-        lambda a, b: [mg.relu(a @ b.T)], draw(rng, (512, 700), "f"), draw(rng, (600, 700), "f")
-    )
+    jitted = check(lambda a, b: [mg.relu(a @ b.T)], *(draw(rng, s, "f") for s in shapes))
     assert any(isinstance(k, NumPyCall) for k in jitted._latest().executable.kernels)
 
 

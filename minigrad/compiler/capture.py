@@ -175,11 +175,11 @@ class Capture(Recorder):
             )
         elif var in self._from_numbers:
             # Python may look at a number: the program then holds only while it looks the same.
-            seen = node._value
+            relation, seen = ops.equal, node._value
             if how == "a branch":
-                var, seen = self._emit(ops.not_equal, var, Var.of_constant(0)), bool(seen)
-            self.assumptions.append(np.asarray(seen).tobytes())
-            holds = self._emit(ops.equal, var, Var.of_constant(seen))
+                relation, seen = ops.not_equal if seen else ops.equal, 0
+            self.assumptions.append((relation, np.asarray(seen).tobytes()))
+            holds = self._emit(relation, var, Var.of_constant(seen))
             self._emit(ops.require, holds, holds, error=CheckFailed, message="")
 
     def _emit(self, op: Op, *operands: Var, **params: Any) -> Var:

@@ -143,7 +143,7 @@ def _result(scope: Scope, result: Result, arrays: Any, trained: tuple[Node, ...]
             return scope.name(var.dtype.type(var.constant))
         if kind == "number":
             return f"{array}.item()"
-        return f"{array}.copy()" if var.shape or kind == "array" else f"{array}[()]"
+        return f"{array}.copy('K')" if var.shape or kind == "array" else f"{array}[()]"
 
     if result.kind == "fixed":
         return scope.name(result.fixed)

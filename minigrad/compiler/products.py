@@ -14,6 +14,7 @@ from minigrad.compiler.native.target import host
 
 # In multiplications. Below this, BLAS's threads gain less than moving data between cores costs.
 _SMALLEST_FOR_BLAS = 1 << 23
+_SMALLEST_MATRIX_FOR_BLAS = 1 << 20  # times a vector: two cores read memory faster than one
 _LONGEST_SUM = 1024  # longer sums are done in blocks, for the cache and for accuracy
 
 
@@ -22,7 +23,9 @@ def contract(kernels: Kernels, a: View, b: View, rank: int, plain: bool) -> View
 
     `plain` says that the result is wanted in C order.
     """
-    if math.prod(a.shape) >= _SMALLEST_FOR_BLAS and (result := _by_blas(kernels, a, b, rank)):
+    if math.prod(a.shape) >= _SMALLEST_MATRIX_FOR_BLAS and (
+        result := _by_blas(kernels, a, b, rank)
+    ):
         return result
     if math.prod(a.shape[rank:]) > _LONGEST_SUM and (blocked := _in_blocks(a, b, rank)):
         parts = contract(kernels, *blocked, rank + 1, plain=False)
@@ -95,10 +98,14 @@ def _by_blas(kernels: Kernels, a: View, b: View, rank: int) -> View | None:
     for axes, n, strides in merged_axes(views, range(len(a.shape))):
         role = "stack" if all(strides[:2]) else "row" if strides[0] else "column"
         roles["sum" if axes[0] >= rank else role].append((n, strides))
+    has_vector = bool(roles["row"]) != bool(roles["column"]) and not roles["stack"]
+    for role in ("row", "column") if has_vector else ():
+        roles[role] = roles[role] or [(1, (0, 0, 0))]
     if any(len(roles[role]) != 1 for role in ("row", "column", "sum")):
         return None
-    if min(roles[role][0][0] for role in ("row", "column", "sum")) < 32:
-        return None  # thin products are bound by memory, and a nest packs less
+    lengths = sorted(roles[role][0][0] for role in ("row", "column", "sum"))
+    if lengths[has_vector] < 32 or not (has_vector or math.prod(a.shape) >= _SMALLEST_FOR_BLAS):
+        return None  # a thin product is bound by memory, and a nest packs less
 
     def matrix(position: int, *names: str) -> View:
         loops = [loop for name in ("stack", *names) for loop in roles[name]]

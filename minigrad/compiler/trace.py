@@ -67,14 +67,10 @@ class Trace:
         self.settings, self.lines = capture.settings, capture.lines
         self.ran_backward = capture.ran_backward
         self.optimizers = capture.optimizers
-        self.new_settings = [
-            (
-                settings,
-                key,
-                _result(capture, [], value, "number" if isinstance(value, Node) else "fixed"),
-            )
-            for (_, key), (settings, value) in capture.new_settings.items()
-        ]
+        self.new_settings = []
+        for (_, key), (settings, value) in capture.new_settings.items():
+            kind = "number" if isinstance(value, Node) else "fixed"
+            self.new_settings.append((settings, key, _result(capture, [], value, kind)))
         self._handed_out = [*self.results, *(result for _, _, result in self.new_settings)]
 
         # A tensor that is only read, and only as an argument, may be another one next time.
@@ -88,14 +84,24 @@ class Trace:
                 self.arguments[position] = state.value
                 data.add(state)
         self.states = [state for state in capture.states.values() if state not in data]
-        for state in self.states:
-            state.value.name = state.value.name or within_reach.get(state.tensor)
+        self._name_ends(within_reach)
 
         outputs = [var for r in self._handed_out for var in (r.value, r.gradient) if var]
         outputs += [var for s in self.states for var in (s.new_value, s.new_gradient) if var]
         self.program = without_dead_code(Program(capture.inputs, capture.instructions, outputs))
         # Two traces in the same situation must be the same.
         self.situation = [state.summary for state in self.states], capture.assumptions
+
+    def _name_ends(self, paths: dict[Node, str]) -> None:
+        """Names for the program's state and outputs, which its source and picture show."""
+        named = [(result.value, "result") for result in self.results]
+        for state in self.states:
+            if name := state.value.name or paths.get(state.tensor):
+                named += [(state.value, name), (state.new_value, f"new {name}")]
+                named.append((state.new_gradient, f"{name}.grad"))
+        for var, name in named:
+            if var and var.constant is None:
+                var.name = var.name or name
 
     def first_difference(self, other: Trace) -> Line | None:
         """None if both did the same; or else the line where they part, as far as it is known."""

@@ -2,5 +2,5 @@
 
 from minigrad.program.ir import Instruction, Program, Var
 from minigrad.program.passes import expand, simplify, without_dead_code
-from minigrad.program.source import READABLE_WHOLE, Source, numpy_source
+from minigrad.program.source import READABLE_WHOLE, Source, numpy_source, subscript_text
 from minigrad.program.tracing import Recorder, trace

@@ -72,7 +72,7 @@ class _Writer:
         self.lines: list[str] = []
         self.uses = dict.fromkeys(program.outputs, 2)
         for step in program.instructions:
-            for var in step.operands:
+            for var in step.operands[: 1 if step.op is ops.require else None]:
                 self.uses[var] = self.uses.get(var, 0) + 1
         self.inlined: dict[Var, str] = {}
 
@@ -91,7 +91,8 @@ class _Writer:
     def fresh(self, wish: str) -> str:
         """An unused identifier close to `wish`, whatever characters that holds."""
         letters = unicodedata.normalize("NFKC", wish)
-        stem = "".join(c if f"_{c}".isidentifier() else "_" for c in letters).strip("_") or "v"
+        words = "".join(c if f"_{c}".isidentifier() else " " for c in letters).split()
+        stem = "_".join(words).strip("_") or "v"
         stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) else f"v_{stem}"
         name = stem
         while name in self.counts:
@@ -134,6 +135,10 @@ class _Writer:
         if is_primitive and step.op in (ops.place, ops.scatter_add):
             self.write_scatter(step)
             return
+        if step.op is ops.require:
+            self.inlined[step.out] = self.text(step.operands[0])
+            self.lines.append(f"assert np.all({self.inlined[step.out]})")
+            return
         text = self.expression(step) if is_primitive else self.call(self.hold(step), step)
         text, out = ast.unparse(ast.parse(text)), step.out  # drops needless parentheses
         movable = step.operands and self.uses.get(out) == 1  # random draws keep their order
@@ -171,7 +176,7 @@ class _Writer:
             form = "np.outer({}, {})" if are_vectors else "{}[..., :, None] * {}[..., None, :]"
             return form.format(*map(self.operand, operands))
         if step.op is ops.index:
-            return f"{self.operand(operands[0])}[{_key(params['key'])}]"
+            return f"{self.operand(operands[0])}[{subscript_text(params['key'])}]"
         if step.op is ops.gather:
             return f"{self.operand(operands[0])}[{self.positions(step)}]"
         if name == "concatenate":
@@ -192,7 +197,7 @@ class _Writer:
             self.lines.append(f"np.add.at({out}, np.s_[{self.positions(step)}], {pieces[0]})")
             return
         for piece, key in zip(pieces, step.params["keys"], strict=True):
-            self.lines.append(f"{out}[{_key(key)}] += {piece}")
+            self.lines.append(f"{out}[{subscript_text(key)}] += {piece}")
 
     def positions(self, step: Instruction) -> str:
         return ", ".join([":"] * step.params["axis"] + list(map(self.text, step.operands[1:])))
@@ -248,7 +253,9 @@ def _literal(value: Any) -> Any:
     return repr(value) if value is None or type(value) in (bool, int, float, str) else None
 
 
-def _key(key: Any) -> str:
+def subscript_text(key: Any) -> str:
+    """What stands between the brackets."""
+
     def part(item: Any) -> str:
         if not isinstance(item, slice):
             return "..." if item is Ellipsis else str(item)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.program import subscript_text
 from minigrad.viz.explaining.terms import Term
 from minigrad.viz.reading.entries import Entry, plain_symbol
 from minigrad.viz.wording import in_brief, is_small, number, printable, shape_text
@@ -113,7 +114,10 @@ class Notation:
         if term.is_elementwise and self.language != "text":
             term = replace(term, args=tuple(map(_without_new_axes, term.args)))
         if form == "index":
-            picked = self.write(term.args[0], ATOM), self.words(_key(term.params["key"]))
+            picked = (
+                self.write(term.args[0], ATOM),
+                self.words(f"[{subscript_text(term.params['key'])}]"),
+            )
             return self.fill("call", *picked), ATOM
         if form == "multiply" and all(arg.shape for arg in term.args):
             form = "multiply arrays"
@@ -242,20 +246,10 @@ def _settings(term: Term) -> Iterator[str]:
             if setting != usual:
                 yield f"axis={setting[0] if len(setting) == 1 else setting}"
         elif key == "keys":
-            yield f"at {', '.join(map(_key, setting[:MOST_ARGUMENTS]))}"
+            yield "at " + ", ".join(f"[{subscript_text(k)}]" for k in setting[:MOST_ARGUMENTS])
         elif key not in ("keepdims", "bounds") and not _changes_nothing(key, setting):
             yield f"{key}={setting!s:.40}"
 
 
 def _changes_nothing(key: str, setting: Any) -> bool:
     return isinstance(setting, tuple) and (key, setting) in _IDLE_SETTINGS
-
-
-def _key(key: Any) -> str:
-    def part(item: Any) -> str:
-        if not isinstance(item, slice):
-            return "..." if item is Ellipsis else str(item)
-        ends = ("" if end is None else str(end) for end in (item.start, item.stop, item.step))
-        return ":".join(ends).removesuffix(":")
-
-    return f"[{', '.join(map(part, key if isinstance(key, tuple) else (key,)))}]"
