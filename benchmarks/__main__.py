@@ -18,7 +18,8 @@ TITLES = {
     "eager": "Without jit",
     "transforms": "grad, hessian and vmap",
     "layers": "Layers, without jit",
-    "fit": "fit, checkpoints and export",
+    "fit": "A whole call of fit",
+    "files": "Checkpoints and export",
     "viz": "Drawing and explaining",
 }
 LIBRARIES = [
@@ -39,7 +40,7 @@ def comparisons(name: str) -> list[tuple[Row, Row | None]]:
     pairs = []
     for _, group in groupby(harness.load(name), key=lambda row: row.work):
         rows = list(group)
-        peers = [row for row in rows if row.peer != OURS]
+        peers = [row for row in rows if not row.peer.startswith(OURS)]
         counted = [row for row in peers if row.target is not None] or peers
         ours = next(row for row in rows if row.peer == OURS)
         pairs.append((ours, min(counted, key=lambda row: row.seconds, default=None)))
@@ -47,18 +48,21 @@ def comparisons(name: str) -> list[tuple[Row, Row | None]]:
 
 
 def table(name: str) -> str:
-    pairs = comparisons(name)
-    has_peers = any(peer for _, peer in pairs)
-    columns = ["Work", OURS, *(["Fastest peer", "Speed-up", "Target"] if has_peers else [])]
-    lines = [columns, ["---"] * len(columns)]
-    for ours, peer in pairs:
-        cells = [ours.work, readable(ours.seconds, ours.unit), "", "", ""]
+    other_ways = [row for row in harness.load(name) if row.peer.startswith(f"{OURS} ")]
+    records = []
+    for ours, peer in comparisons(name):
+        cells = {"Work": ours.work, OURS: readable(ours.seconds, ours.unit)}
+        cells |= {r.peer: readable(r.seconds, r.unit) for r in other_ways if r.work == ours.work}
         if peer:
             ratio = peer.seconds / ours.seconds
-            cells[2:4] = f"{peer.peer}, {readable(peer.seconds, peer.unit)}", f"{ratio:.2f}"
+            cells["Peer"] = f"{peer.peer}, {readable(peer.seconds, peer.unit)}"
+            cells["Speed-up"] = f"{ratio:.2f}"
             if peer.target:
-                cells[4] = f"{peer.target:.2g}" + ", **missed**" * (ratio < peer.target)
-        lines.append(cells[: len(columns)])
+                cells["Target"] = f"{peer.target:.2g}" + ", **missed**" * (ratio < peer.target)
+        records.append(cells)
+    columns = list(dict.fromkeys(column for cells in records for column in cells))
+    lines = [columns, ["---"] * len(columns)]
+    lines += [[cells.get(column, "") for column in columns] for cells in records]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 

@@ -73,6 +73,11 @@ def median_seconds(work: Work, budget: float = 0.3) -> float:
     return statistics.median(timed(calls) for _ in range(batches))
 
 
+def peak_bytes() -> int:
+    """The most memory that this process has held, on Linux."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def _measure(cases: Cases, work: str, peer: str, budget: float) -> float:
     case = next(case for case in cases() if case.work == work)
     function = case.contenders[peer]()

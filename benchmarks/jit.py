@@ -1,13 +1,12 @@
 """Compiled training beside JAX, PyTensor and torch.compile: steps, epochs, start-up and memory."""
 
-import resource
 import time
 from functools import partial
 
 import numpy as np
 
 from benchmarks import jit_models, jit_peers
-from benchmarks.harness import Case, main
+from benchmarks.harness import Case, main, peak_bytes
 from benchmarks.networks import LEARNING_RATE, MEDIUM, MOMENTUM, OTHERS, SMALL, STANDARD, WIDE
 
 RECIPES = [("SGD", "squared error"), ("Adam", "cross-entropy")]
@@ -83,7 +82,7 @@ def peak_memory(setup, *args):
         work = setup(*args)
         for _ in range(30):
             work()
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        return peak_bytes()
 
     return measure
 

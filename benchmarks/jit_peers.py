@@ -145,6 +145,7 @@ def torch_step(network, rule, loss_name):
     """One graph for the whole step: a compiled model with an optimizer is several times slower."""
     import torch
 
+    torch.compiler.reset()  # or the earlier networks count as recompilations
     x, y = map(torch.from_numpy, data(network, loss_name))
     arrays = _weights(network)
     weights, state = (

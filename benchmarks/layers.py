@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Case, main
+from benchmarks.harness import Case, main, peak_bytes
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -143,14 +143,13 @@ def training_step(library, batch, kind, *sizes):
 
 
 def peak_memory(*arguments):
-    """The most that the whole process held, on Linux, over a few steps."""
+    """Over a few steps."""
 
     def measure():
         step = training_step(*arguments)
         for _ in range(4):
             step()
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+        return peak_bytes()
 
     return measure
 
