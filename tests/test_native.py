@@ -15,7 +15,7 @@ from minigrad import nn, ops
 from minigrad.compiler import executable
 from minigrad.compiler.executable import Executable
 from minigrad.compiler.kernels import Buffer, NumPyCall, View
-from minigrad.compiler.native import machine
+from minigrad.compiler.native import machine, partner
 from minigrad.compiler.native.target import host
 from minigrad.graph import Family
 from minigrad.program import trace
@@ -188,6 +188,18 @@ def test_large_products_go_to_blas(shapes):
     rng = np.random.default_rng(0)
     jitted = check(lambda a, b: [mg.relu(a @ b.T)], *(draw(rng, s, "f") for s in shapes))
     assert any(isinstance(k, NumPyCall) for k in jitted._latest().executable.kernels)
+
+
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_middling_product_is_shared_with_a_second_core_if_allowed(threads, monkeypatch, cpu):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    rng = np.random.default_rng(0)
+    a, b = (mg.Tensor(draw(rng, shape, "f")) for shape in [(131, 300), (300, 141)])
+    jitted = check(lambda a, b: [a @ b + 1], a, b)
+    assert ("cmpxchg" in jitted.llvm()) == partner.is_welcome()
+    assert threads == "2" or not partner.is_welcome()
+    for scale in range(200):  # whether the partner is asleep, spinning or late
+        assert_close(jitted(a * scale, b)[0], (a * scale) @ b + 1)
 
 
 def random_program(rng):

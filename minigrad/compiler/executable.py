@@ -10,10 +10,12 @@ import numpy as np
 from minigrad import ops
 from minigrad.compiler import memory
 from minigrad.compiler.fusion import fuse_into_products
-from minigrad.compiler.kernels import Buffer, Check, Kernel, Nest, View, load
+from minigrad.compiler.kernels import Buffer, Check, Kernel, Nest, NumPyCall, View, load
 from minigrad.compiler.lowering import Lowering
+from minigrad.compiler.native import partner
 from minigrad.compiler.native.machine import Call, NativeCalls, check_function, python_function
 from minigrad.compiler.native.nests import emit_nest
+from minigrad.compiler.products import halves_of
 from minigrad.graph import Family
 from minigrad.program import Instruction, Program, Var, expand, simplify
 
@@ -75,7 +77,14 @@ class Executable:
         memory.allocate(kernels, results)
         self.results = [view.as_array() for view in results]
         self.kernels = [kernel for kernel in kernels if kernel.writes or kernel.may_fail]
-        return NativeCalls([_call(kernel) for kernel in self.kernels])
+        # BLAS keeps its own threads spinning on all cores.
+        has_blas = any(isinstance(k, NumPyCall) and not k.may_fail for k in self.kernels)
+        shares = partner.is_welcome() and not has_blas
+        calls = []
+        for kernel in self.kernels:
+            halves = halves_of(kernel) if shares and isinstance(kernel, Nest) else None
+            calls += partner.side_by_side(*map(_call, halves)) if halves else [_call(kernel)]
+        return NativeCalls(calls)
 
     def _run_on_numpy(self) -> int:
         pairs = zip(self.program.inputs, self._inputs, strict=True)

@@ -96,6 +96,7 @@ class NativeCalls:
         for function, arguments in calls:
             words += [addresses[function], len(arguments), *map(_word, arguments)]
         self._table = np.array(words, np.uint64)
+        self.addresses = addresses[_driver()], self._table.ctypes.data  # a function, its argument
         # PYFUNCTYPE keeps the GIL, and raises the exception that a callable left behind.
         driver = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(addresses[_driver()])
         table = ctypes.c_void_p(self._table.ctypes.data)
