@@ -15,13 +15,16 @@ import json
 import multiprocessing
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 
 OURS = "minigrad"
+ROUNDS = 3
 RESULTS = Path(__file__).parent / "results"
 
 Work = Callable[[], object]
@@ -78,45 +81,58 @@ def peak_bytes() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
-def _measure(cases: Cases, work: str, peer: str, budget: float) -> float:
+@lru_cache(maxsize=1)
+def _set_up(cases: Cases, work: str, peer: str) -> tuple[Case, Work]:
     case = next(case for case in cases() if case.work == work)
-    function = case.contenders[peer]()
+    return case, case.contenders[peer]()
+
+
+def _measure(cases: Cases, work: str, peer: str, budget: float) -> float:
+    case, function = _set_up(cases, work, peer)
+    time.sleep(0.1)  # the threads of the contender before may still be spinning
     figure = function() if case.self_measured else median_seconds(function, budget)
     return float(figure) / case.per  # type: ignore[arg-type]
 
 
-def run(cases: Cases, only: str = "", peers: Iterable[str] = (), budget: float = 0.3) -> list[Row]:
+def _new_worker() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def run(cases: Cases, only: str = "", peers: Iterable[str] = (), budget: float = 0.2) -> list[Row]:
     """Measure and print the cases whose name holds `only`. Peers not installed are left out."""
     rows: list[Row] = []
-    wanted = [peer.lower() for peer in peers]
+    wanted = [peer.lower() for peer in peers] or [""]
     with ExitStack() as stack:
-        workers: dict[str, ProcessPoolExecutor] = {}
+        workers: dict[str, ProcessPoolExecutor] = defaultdict(
+            lambda: stack.enter_context(_new_worker())
+        )
 
-        def new_worker() -> ProcessPoolExecutor:
-            return stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+        def measure(case: Case, peer: str) -> float:
+            # A first call or a peak of memory can only be measured in a fresh process.
+            with _new_worker() if case.self_measured else nullcontext(workers[peer]) as worker:
+                return worker.submit(_measure, cases, case.work, peer, budget).result()
 
-        for case in cases():
-            if only.lower() not in case.work.lower():
-                continue
+        for case in (case for case in cases() if only.lower() in case.work.lower()):
+            figures: dict[str, list[float]] = {
+                peer: []
+                for peer in case.contenders
+                if peer == OURS or any(part in peer.lower() for part in wanted)
+            }
+            # In turns, so that a change in the machine's speed meets all of them.
+            for _ in range(1 if case.unit == "B" else ROUNDS):
+                for peer in list(figures):
+                    try:
+                        figures[peer].append(measure(case, peer))
+                    except ModuleNotFoundError as error:
+                        print(f"  {peer} is left out: {error}")
+                        del figures[peer]
             own_rows = []
-            for peer in case.contenders:
-                if wanted and peer != OURS and not any(w in peer.lower() for w in wanted):
-                    continue
-                if peer not in workers:
-                    workers[peer] = new_worker()
-                # A first call or a peak of memory can only be measured in a fresh process.
-                worker = new_worker() if case.self_measured else workers[peer]
-                try:
-                    figure = worker.submit(_measure, cases, case.work, peer, budget).result()
-                except ModuleNotFoundError as error:
-                    print(f"  {peer} is left out: {error}")
-                    continue
-                finally:
-                    if case.self_measured:
-                        worker.shutdown()
+            for peer, measured in figures.items():
                 counts = peer != OURS and (not case.against or peer in case.against)
                 target = case.target if counts else None
-                own_rows.append(Row(case.work, peer, figure, target, case.unit))
+                own_rows.append(
+                    Row(case.work, peer, statistics.median(measured), target, case.unit)
+                )
             print(report(own_rows), flush=True)
             rows += own_rows
     return rows
@@ -166,7 +182,7 @@ def main(cases: Cases) -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("filter", nargs="?", default="", help="only work whose name holds this")
     parser.add_argument("--peer", action="append", default=[], help="only these peers")
-    parser.add_argument("--budget", type=float, default=0.3, help="seconds for each timing")
+    parser.add_argument("--budget", type=float, default=0.2, help="seconds for each timing")
     args = parser.parse_args()
     rows = run(cases, args.filter, args.peer, args.budget)
     if not args.peer:  # a comparison with some peers left out is no result
