@@ -123,7 +123,7 @@ def test_training(name):
 @pytest.mark.parametrize("name", ["Nesterov", "Adam"])
 def test_training_a_wide_layer_whose_update_joins_its_product(name):
     def story(jit):
-        wide = [nn.Dense(5, 131, "tanh"), nn.Dense(131, 133, "tanh"), nn.Dense(133, 5)]
+        wide = [nn.Dense(5, 261, "tanh"), nn.Dense(261, 263, "tanh"), nn.Dense(263, 5)]
         model, _, step = training(jit, OPTIMIZERS[name], wide)
         model.astype(np.float64)
         return run(step), everything(model)

@@ -10,12 +10,12 @@ import numpy as np
 from minigrad import ops
 from minigrad.compiler import memory
 from minigrad.compiler.fusion import fuse_into_products
+from minigrad.compiler.halving import halves_of
 from minigrad.compiler.kernels import Buffer, Check, Kernel, Nest, NumPyCall, View, load
 from minigrad.compiler.lowering import Lowering
 from minigrad.compiler.native import partner
 from minigrad.compiler.native.machine import Call, NativeCalls, check_function, python_function
 from minigrad.compiler.native.nests import emit_nest
-from minigrad.compiler.products import halves_of
 from minigrad.graph import Family
 from minigrad.program import Instruction, Program, Var, expand, simplify
 

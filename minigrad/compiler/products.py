@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,6 @@ from minigrad.compiler.native.target import host
 # In multiplications. Below this, BLAS's threads gain less than moving data between cores costs.
 _SMALLEST_FOR_BLAS = 1 << 25
 _SMALLEST_MATRIX_FOR_BLAS = 1 << 20  # times a vector: two cores read memory faster than one
-_SMALLEST_FOR_TWO_CORES = 1 << 22
 _LONGEST_SUM = 1024  # longer sums are done in blocks, for the cache and for accuracy
 
 
@@ -118,26 +116,3 @@ def _by_blas(kernels: Kernels, a: View, b: View, rank: int) -> View | None:
     # np.matmul is C code that cannot be interrupted, so state may be written before it.
     kernels.add(ufunc_call(np.matmul, operands, matrix(2, "row", "column"), may_fail=False))
     return result
-
-
-def halves_of(nest: Nest) -> list[Nest] | None:
-    """A large product as two that share no result, cut along its result's outermost axis."""
-    if nest.vector_axis is None or math.prod(nest.shape) < _SMALLEST_FOR_TWO_CORES:
-        return None
-    result = nest.stores[0][0]
-    axis = max(range(len(nest.shape)), key=result.strides.__getitem__)
-    length = nest.shape[axis]
-    if axis == nest.vector_axis or length < 4 or not result.strides[axis]:
-        return None
-
-    def half(start: int, end: int) -> Nest:
-        shape = (*nest.shape[:axis], end - start, *nest.shape[axis + 1 :])
-
-        def cut(view: View) -> View:
-            return replace(view, shape=shape, offset=view.offset + start * view.strides[axis])
-
-        return replace(
-            nest, shape=shape, stores=[(cut(v), x.with_views(cut)) for v, x in nest.stores]
-        )
-
-    return [half(0, length // 2), half(length // 2, length)]
