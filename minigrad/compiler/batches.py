@@ -105,11 +105,9 @@ def _fetch_batch(inputs: list[np.ndarray]) -> Function:
     code = Builder()
     places, batch_size = code.argument(0), len(inputs[0])
     first = code.load(places, INDEX) * batch_size
-    order = code.offset(
-        code.ref(f"load ptr, ptr {code.offset(places, INDEX, _ORDER)}"), INDEX, first
-    )
+    order = code.offset(code.word(places, _ORDER), INDEX, first)
     for number, array in enumerate(inputs):
-        source = code.ref(f"load ptr, ptr {code.offset(places, INDEX, _DATA + number)}")
+        source = code.word(places, _DATA + number)
         target, row_bytes = code.argument(1 + number), array[0].nbytes
         with code.loop(batch_size) as i:
             row = code.load(code.offset(order, INDEX, i), INDEX)
@@ -126,7 +124,7 @@ def _note_result(dtype: np.dtype) -> Function:
     code = Builder()
     places, double = code.argument(0), np.dtype(float)
     batch = code.load(places, INDEX)
-    results = code.ref(f"load ptr, ptr {code.offset(places, INDEX, _RESULTS)}")
+    results = code.word(places, _RESULTS)
     result = convert(code.load(code.argument(1), dtype), double)
     code.store(code.offset(results, double, batch), result)
     code.store(places, batch + 1)

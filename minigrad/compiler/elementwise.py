@@ -24,7 +24,7 @@ def _vars(step: Instruction) -> tuple[Var, ...]:
 
 def is_native(step: Instruction) -> bool:
     name, kind = step.op.name, step.out.dtype.kind
-    if ops.REGISTRY.get(name) is not step.op or not has_native_types(step):
+    if not ops.is_registered(step.op) or not has_native_types(step):
         return False
     if name == "power":
         return kind == "f" and (_small_exponent(step) or step.out.size <= _LARGEST_SCALAR_POWER)

@@ -81,7 +81,7 @@ class Lowering:
     def _lower(self, step: Instruction) -> None:
         name, out = step.op.name, step.out
         is_empty = any(var.size == 0 for var in (*step.operands, out))
-        is_ours = ops.REGISTRY.get(name) is step.op and elementwise.has_native_types(step)
+        is_ours = ops.is_registered(step.op) and elementwise.has_native_types(step)
         if is_empty or not is_ours:
             self._views[out] = self._by_numpy(step)
         elif elementwise.is_native(step):
@@ -284,7 +284,7 @@ def _numpy_function(step: Instruction, *arrays: np.ndarray) -> Callable[[], None
     forward, params = step.op.forward, step.params
     numbers = [var.is_number for var in step.operands]
     # The arena is written over at the next call, and a user's function may keep what it gets.
-    passed = np.asarray if ops.REGISTRY.get(step.op.name) is step.op else np.array
+    passed = np.asarray if ops.is_registered(step.op) else np.array
 
     def call() -> None:
         values = [x.item() if n else passed(x) for x, n in zip(operands, numbers, strict=True)]

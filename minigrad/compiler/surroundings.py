@@ -168,7 +168,7 @@ class Surroundings:
         elif hasattr(type(thing), "__array__"):  # such as a DataFrame
             if named:
                 self._refuse_array(path)
-        elif not (isinstance(thing, Op) and ops.REGISTRY.get(thing.name) is thing):
+        elif not (isinstance(thing, Op) and ops.is_registered(thing)):
             if callable(thing):  # such as `log.append`, or a jitted function
                 inner = [getattr(thing, name, None) for name in ("__self__", "__wrapped__")]
             module = type(thing).__module__

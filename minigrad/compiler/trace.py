@@ -128,7 +128,7 @@ def _constant(var: Var) -> Any:
 
 def _head(step: Instruction) -> tuple[Any, ...]:
     params = [x.tobytes() if isinstance(x, np.ndarray) else repr(x) for x in step.params.values()]
-    is_primitive = ops.REGISTRY.get(step.op.name) is step.op
+    is_primitive = ops.is_registered(step.op)
     return step.op if is_primitive else _identity(step.op.forward), params, step.out.type
 
 

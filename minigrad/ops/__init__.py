@@ -50,7 +50,7 @@ from minigrad.ops.logic import (
 from minigrad.ops.losses import binary_cross_entropy, cross_entropy, squared_error
 from minigrad.ops.products import contract, matmul, outer
 from minigrad.ops.reductions import argmax, argmin, argsort, cumsum, max, mean, min, sum
-from minigrad.ops.registry import REGISTRY
+from minigrad.ops.registry import REGISTRY, is_registered
 from minigrad.ops.shapes import (
     along,
     broadcast_to,

@@ -18,6 +18,11 @@ _BROADCASTING = (
 )
 
 
+def is_registered(op: Op) -> bool:
+    """Whether `op` is one of ours. A user's op may have the same name, and do anything."""
+    return REGISTRY.get(op.name) is op
+
+
 def primitive(
     name: str,
     forward: Callable[..., Any],

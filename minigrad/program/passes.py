@@ -103,7 +103,7 @@ def simplify(program: Program) -> Program:
             return Var.of_constant(step.op.forward(*values, **step.params), step.out.name)
         operands = [_literal(var) if _is_literal(var) else var for var in step.operands]
         key = step.op, repr(step.params), *operands
-        if key in computed and ops.REGISTRY.get(step.op.name) is step.op:
+        if key in computed and ops.is_registered(step.op):
             return computed[key]
         computed[key] = step.out
         return None
@@ -123,7 +123,7 @@ def _is_foldable(step: Instruction) -> bool:
     # A user's op may do anything. A large result is cheaper to compute than to fetch.
     return (
         all(var.constant is not None for var in step.operands)
-        and ops.REGISTRY.get(step.op.name) is step.op
+        and ops.is_registered(step.op)
         and step.out.size <= max([64, *(var.size for var in step.operands)])
     )
 
@@ -132,7 +132,7 @@ def _unchanged_operand(step: Instruction) -> Var | None:
     op, operands = step.op, step.operands
     candidate = None
     if op in (ops.identity, ops.detach, ops.reshape, ops.broadcast_to) or "astype" in op.name:
-        candidate = operands[0] if ops.REGISTRY.get(op.name) is op else None
+        candidate = operands[0] if ops.is_registered(op) else None
     elif op in (ops.multiply, ops.divide, ops.power) and _is_one(operands[1]):
         candidate = operands[0]
     elif op is ops.multiply and _is_one(operands[0]):

@@ -131,7 +131,7 @@ class _Writer:
         return f"({self.text(var)})"
 
     def write(self, step: Instruction) -> None:
-        is_primitive = ops.REGISTRY.get(step.op.name) is step.op
+        is_primitive = ops.is_registered(step.op)
         if is_primitive and step.op in (ops.place, ops.scatter_add):
             self.write_scatter(step)
             return

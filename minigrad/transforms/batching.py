@@ -157,7 +157,7 @@ _BY_NAME: dict[str, BatchingRule] = {
 def rule_for(op: Op, params: Mapping[str, Any]) -> BatchingRule | None:
     if op.family is Family.ELEMENTWISE:
         return _elementwise
-    if ops.REGISTRY.get(op.name) is not op:  # a custom op, whatever its name and its params
+    if not ops.is_registered(op):  # a custom op, whatever its name and its params
         return None
     if op.family is Family.MATRIX:
         return _stacked

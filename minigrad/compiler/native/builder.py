@@ -176,8 +176,11 @@ class Builder:
         return f"call {result} @{function}({', '.join(arguments)})"
 
     def argument(self, position: int, type: str = "ptr") -> str:
-        """One of the 64-bit words that `%arguments` points to."""
-        return self.ref(f"load {type}, ptr {self.offset('%arguments', INDEX, position)}")
+        return self.word("%arguments", position, type)
+
+    def word(self, table: str, position: int, type: str = "ptr") -> str:
+        """One of the 64-bit words that `table` points to."""
+        return self.ref(f"load {type}, ptr {self.offset(table, INDEX, position)}")
 
     def offset(self, pointer: str, dtype: np.dtype, elements: int | Vec) -> str:
         if isinstance(elements, int) and elements == 0:

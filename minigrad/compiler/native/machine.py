@@ -126,7 +126,7 @@ def _driver() -> Function:
         with code.loop(count):
             position = code.load(cursor, INDEX)
             entry = code.offset("%arguments", INDEX, position)
-            function = code.ref(f"load ptr, ptr {entry}")
+            function = code.word(entry, 0)
             code.store(cursor, position + code.load(code.offset(entry, INDEX, 1), INDEX) + 2)
             status = code.ref(f"call i32 {function}(ptr {code.offset(entry, INDEX, 2)})")
             code.return_unless(code.ref(f"icmp eq i32 {status}, 0"), "1")

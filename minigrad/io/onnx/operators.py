@@ -245,7 +245,7 @@ def as_onnx(program: Program, name: str) -> Any:
     graph = OnnxGraph(program)
     for step in program.instructions:
         op, graph.layer = step.op, step.out.name or ""
-        is_ours = ops.REGISTRY.get(op.name) is op or op in (batch_size, batch_range)
+        is_ours = ops.is_registered(op) or op in (batch_size, batch_range)
         if not is_ours or op.name not in LOWERINGS:
             raise ValueError(
                 f"The op {op.name!r}{graph.layer and f' in layer {graph.layer}'} cannot be "

@@ -109,7 +109,7 @@ def _computed_ahead(program: Program) -> Program:
     """An op that ONNX lacks becomes a constant, if no input reaches it."""
     fixed: dict[Var, Instruction] = {}
     for step in program.instructions:
-        is_pure = ops.REGISTRY.get(step.op.name) is step.op and step.op.family is not Family.RANDOM
+        is_pure = ops.is_registered(step.op) and step.op.family is not Family.RANDOM
         if is_pure and all(var.constant is not None or var in fixed for var in step.operands):
             fixed[step.out] = step
     lacking = [var for var, step in fixed.items() if step.op.name not in LOWERINGS]

@@ -132,7 +132,7 @@ def applied(
     op: Op, args: tuple[Term, ...], params: Mapping[str, Any], value: Any, tidy: bool = True
 ) -> Term:
     """The term for `op(*args, **params)`."""
-    form = op.name if ops.REGISTRY.get(op.name) is op else "call"
+    form = op.name if ops.is_registered(op) else "call"
     term = Term(form, args, value, None, op.name, params, op.family is Family.ELEMENTWISE)
     if op is ops.matmul:
         flags = params.get("transpose_a"), params.get("transpose_b")
